@@ -1,0 +1,43 @@
+"""Builds the native part. Neither library links to Python, so one build serves every interpreter."""
+
+import os
+import sys
+from glob import glob
+
+from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_ext import build_ext
+
+NATIVE = "src/whyoom/native"
+
+
+def library(name: str, folder: str) -> Extension:
+    return Extension(
+        name,
+        sorted(glob(f"{NATIVE}/{folder}/*.c")),
+        depends=sorted(glob(f"{NATIVE}/*/*.h")),
+        libraries=["dl", "pthread"],
+        extra_compile_args=["-O2", "-std=gnu11", "-fvisibility=hidden", "-fno-builtin-malloc", "-fno-builtin-free"],
+        optional=True,  # without a compiler the rest still installs, and says what is missing
+    )
+
+
+class BuildPlainLibraries(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        return os.path.join(*fullname.split(".")) + ".so"
+
+    def get_libraries(self, ext: Extension) -> list[str]:
+        return ext.libraries
+
+
+class WheelForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    ext_modules=[library("whyoom.native.libwhyoom_tap", "tap"), library("whyoom.probe.guest", "guest")]
+    if sys.platform == "linux" and sys.maxsize > 1 << 32
+    else [],
+    cmdclass={"build_ext": BuildPlainLibraries, "bdist_wheel": WheelForAnyPython},
+)

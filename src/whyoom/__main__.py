@@ -1,0 +1,3 @@
+from whyoom.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""One file for each cause: what it is, the test on the evidence, and the fix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from whyoom.causes import (
+    checkpoint_copy,
+    copy_on_read,
+    eval_with_grad,
+    exception_holds_tensors,
+    graph_retained,
+    host_limit,
+    loader_buffers,
+    outlier_batch,
+    outputs_piled_up,
+    phase_leftovers,
+    shm_too_small,
+    uncollected_garbage,
+    view_pins_storage,
+)
+from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Finding
+from whyoom.ledger.run import Run
+
+# The more specific cause comes first, and a holder that it explains is not offered to the rest.
+CAUSES: tuple[Callable[[Evidence], Iterator[Finding]], ...] = (
+    uncollected_garbage.find,
+    exception_holds_tensors.find,
+    view_pins_storage.find,
+    graph_retained.find,
+    eval_with_grad.find,
+    checkpoint_copy.find,
+    outputs_piled_up.find,
+    phase_leftovers.find,
+    outlier_batch.find,
+    loader_buffers.find,
+    copy_on_read.find,
+    shm_too_small.find,
+    host_limit.find,
+)
+
+LEAST_PART = 0.1  # of a cause's waste, for one of its several lines to get a finding of its own
+
+
+def diagnose(run: Run) -> list[Finding]:
+    """The findings, most important first: at a limit, the waste that filled it before the limit itself."""
+    if run.moment is None:
+        return []
+    evidence = Evidence(run, run.moment, run.moment.held)
+    findings: list[Finding] = []
+    for find in CAUSES:
+        found = _merge(list(find(evidence)))
+        total = sum(finding.bytes or 0 for finding in found)
+        if any(finding.kind != "waste" for finding in found) or evidence.matters(total):
+            findings += [finding for finding in found if finding.kind != "waste" or (finding.bytes or 0) >= total * LEAST_PART]
+            evidence.held = [held for held in evidence.held if not any(held in finding.explains for finding in found)]
+    return sorted(findings, key=lambda finding: (finding.kind != "waste", -(finding.bytes or 0)))
+
+
+def _merge(findings: list[Finding]) -> list[Finding]:
+    """One fault shows in every rank, and in every holder that its line feeds."""
+    merged: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: -(finding.bytes or 0)):
+        key = finding.where[:2] if finding.where else finding.holder
+        if first := merged.get(key):
+            finding = replace(first, bytes=(first.bytes or 0) + (finding.bytes or 0), explains=first.explains + finding.explains)
+        merged[key] = finding
+    return list(merged.values())

@@ -1,0 +1,38 @@
+"""Forked workers copy the data set by reading it.
+
+Reading a Python object writes to its reference count, so every page of objects that a worker
+touches becomes that worker's own. Resident sizes do not show it; the pages were resident before.
+"""
+
+from collections.abc import Iterator
+
+from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Finding, choose
+from whyoom.units import MIB, counted, format_size
+
+COPIED_ANYWAY = 8 * MIB  # by any forked Python: the interpreter's and the libraries' own objects
+SLACK = 1.5  # a page is copied whole, with whatever lies between the objects
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for process, loader, pids in evidence.loaders():
+        if not loader.collections:
+            continue
+        objects, size = loader.collections[0], sum(each.size for each in loader.collections)
+        copied = [evidence.moment.reading.copied.get(pid, 0) for pid in pids]
+        waste = sum(min(max(0, each - COPIED_ANYWAY), int(size * SLACK)) for each in copied)
+        blocks = [block for part in evidence.moment.parts if part.process is process for block in part.layout.blocks]
+        where = choose(objects.stores, ("fills", "binds", "updates"), process, process.lines_behind(blocks))
+        yield Finding(
+            "copy-on-read",
+            f"Each worker gets its own copy of `{objects.holder}` by reading it.",
+            waste,
+            [
+                f"{counted(len(pids), 'forked worker')} had each copied {format_size(sum(copied) / len(pids))} of the parent's pages",
+                f"its {objects.length:,} Python objects take about {format_size(objects.size)}",
+            ],
+            "keep the samples in one flat NumPy array or tensor, with offsets if their lengths differ",
+            where=where or process.place(loader.site),
+            holder=objects.holder,
+            held_by=f"{objects.holder}, a {objects.type} of {objects.length:,}",
+        )

@@ -1,0 +1,71 @@
+"""Evaluation records autograd graphs that no backward pass will use.
+
+`model.eval()` does not turn recording off. Each batch then keeps its activations for as long as
+its output lives, which is at least until the next batch's output replaces it.
+"""
+
+from collections.abc import Iterator
+from heapq import nlargest
+
+from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Finding, describe, name_of
+from whyoom.ledger.claims import Held
+from whyoom.ledger.moment import Part
+from whyoom.record.events import Block, Pass
+from whyoom.record.terms import FORWARD, LOSS
+from whyoom.units import counted, format_size
+
+WORKING_BLOCKS = 2  # even without a graph, a layer's input and output are alive together
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for part in evidence.moment.parts:
+        yield from _in_process(evidence, part)
+
+
+def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
+    process, now = part.process, part.layout.tick
+
+    def needless(block: Block) -> Pass | None:
+        born_in = process.pass_at(block.tick)
+        return born_in if block.stage in (FORWARD, LOSS) and born_in and process.is_never_used(born_in) else None
+
+    # Variables of a forward pass in progress hold activations too.
+    kept = {
+        held: [block for block in held.blocks if needless(block) and (held.holding.role == "saved" or block.tick == now)]
+        for held in evidence.held_in(part)
+        if held.holding.role in ("saved", "array")
+    }
+    blocks = [block for own in kept.values() for block in own]
+    blocks += [block for block, owner in part.unclaimed if owner == "activations" and needless(block)]
+    culprit = needless(max(blocks, key=lambda block: block.resident)) if blocks else None
+    if culprit is None:
+        return
+    working = sum(nlargest(WORKING_BLOCKS, (block.resident for block in blocks if block.tick == now)))
+    size = sum(block.resident for block in blocks) - working
+    batches = len({block.tick for block in blocks})
+    carriers = {held: sum(block.resident for block in own if block.tick < now) for held, own in kept.items()}
+    carrier: Held | None = max((held for held in carriers if carriers[held]), key=carriers.__getitem__, default=None)
+    carrier = carrier or _carrier_in_any_look(part, culprit)
+    what = "every batch's graph" if batches > 2 else "one batch's graph through the next" if batches == 2 else "the graph"
+    first = min(each.tick for each in process.like(culprit))
+    yield Finding(
+        "eval-with-grad",
+        "Evaluation records gradients" + (f", and `{name_of(carrier.holding)}` keeps {what}." if carrier else " that nothing uses."),
+        evidence.saving(part, size, lambda each: each.tick < first),
+        [f"{format_size(size + working)} saved in {counted(batches, 'batch', 'batches')}; no backward pass went through them"],
+        "run this under `with torch.no_grad():`",
+        where=process.place(culprit.site),
+        holder=carrier and (carrier.holding.holder or None),
+        held_by=carrier and describe(carrier.holding),
+        certainty="measured" if culprit.backward is False or process.exit else "likely",
+        explains=[held for held, own in kept.items() if own],
+    )
+
+
+def _carrier_in_any_look(part: Part, culprit: Pass) -> Held | None:
+    """At the peak a lone batch's graph is still being built; a later look shows where it ends up."""
+    ticks = {each.tick for each in part.process.like(culprit)}
+    holdings = [each for look in part.process.looks for each in look.holdings if each.role == "saved" and each.users]
+    holding = max((each for each in holdings if each.last_tick in ticks), key=lambda each: each.size, default=None)
+    return holding and Held(part.process, holding)

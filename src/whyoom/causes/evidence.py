@@ -1,0 +1,64 @@
+"""What a cause gets to examine, and the measures that several causes share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from whyoom.ledger.claims import Held
+from whyoom.ledger.moment import Moment, Part
+from whyoom.ledger.process import Process
+from whyoom.ledger.run import Run
+from whyoom.record.events import Loader, Pass
+from whyoom.units import GIB, MIB, counted, format_size
+
+# A false alarm costs more trust than a miss, so waste must be a real share of the peak. Less
+# will do when it is large in itself, or when the job did run out.
+LEAST_WASTE = 32 * MIB
+LEAST_SHARE, LEAST_SHARE_WHEN_IT_HURTS, LARGE = 0.15, 0.05, GIB
+
+
+class RunningLoader(NamedTuple):
+    process: Process
+    loader: Loader
+    pids: tuple[int, ...]  # of its workers that were alive
+
+
+@dataclass
+class Evidence:
+    run: Run
+    moment: Moment  # the failure, or else the peak
+    held: list[Held]  # what no earlier cause has explained, the largest first
+
+    def matters(self, size: int) -> bool:
+        hurts = size >= LARGE or self.run.failure is not None
+        return size >= max(LEAST_WASTE, self.moment.total * (LEAST_SHARE_WHEN_IT_HURTS if hurts else LEAST_SHARE))
+
+    def held_in(self, part: Part) -> list[Held]:
+        return [held for held in self.held if held.process is part.process]
+
+    def loaders(self) -> list[RunningLoader]:
+        running: dict[tuple[int, ...], RunningLoader] = {}
+        for process in self.run.processes:
+            for loader in process.loaders:
+                pids = tuple(pid for pid in loader.pids if pid in self.moment.reading.shares)
+                if pids and (pids not in running or loader.batch_bytes):
+                    running[pids] = RunningLoader(process, loader, pids)
+        return list(running.values())
+
+    def saving(self, part: Part, size: int, is_untouched: Callable[[Pass], bool]) -> int:
+        """Freeing `size` lowers the peak only as far as the highest pass that the fix leaves as it is."""
+        if part.layout.small is None or self.run.failure:
+            return size
+        highest = max((each.top for each in part.process.passes if is_untouched(each)), default=0)
+        return max(0, min(size, part.live - highest))
+
+
+def growth(held: Held) -> str:
+    """Like `grows 16 MiB a step, over 40 steps`."""
+    steps, passes = len({block.step for block in held.blocks}), len({block.tick for block in held.blocks})
+    count, unit = (steps, "step") if steps * 2 >= passes or steps > passes**0.5 else (passes, "batch")
+    if count < 2:
+        (first, earliest), (last, latest) = (held.process.history(held.holding)[index] for index in (0, -1))
+        span = counted(last.tick - first.tick, "batch", "batches")
+        return f"grew from {format_size(earliest.size)} to {format_size(latest.size)} in {span}"
+    return f"grows {format_size(held.size / count)} a {unit}, over {counted(count, unit, 'batches' if unit == 'batch' else None)}"

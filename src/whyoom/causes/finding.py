@@ -1,0 +1,76 @@
+"""A finding, and the words that all causes use for a holder."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from whyoom.ledger.claims import Held
+from whyoom.ledger.ending import Certainty
+from whyoom.ledger.process import Place, Process
+from whyoom.record.events import Holding, Store
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    summary: str
+    bytes: int | None  # what the fix would take off the peak
+    evidence: list[str]
+    fix: str
+    where: Place | None = None
+    holder: str | None = None
+    held_by: str | None = None  # the holder, with what it is and where
+    certainty: Certainty = "measured"
+    kind: Literal["waste", "need", "environment"] = "waste"
+    pool: str = "host"
+    explains: list[Held] = field(default_factory=list)
+
+
+def at(place: Place | None) -> str:
+    return f"{os.path.basename(place.file)}:{place.line}" if place else "a line outside your code"
+
+
+def shape_of(shape: tuple[int, ...] | None) -> str:
+    return "×".join(map(str, shape)) if shape else "scalar"
+
+
+def name_of(holding: Holding) -> str:
+    return holding.holder or "something unnamed"
+
+
+def describe(holding: Holding) -> str:
+    """Like `losses, a list of 37, in validate()`."""
+    parts = [name_of(holding)]
+    if holding.length is not None:
+        parts.append(f"{'an' if holding.type[:1] in 'AEIOUaeiou' else 'a'} {holding.type} of {holding.length:,}")
+    if holding.scope:
+        parts.append(f"in {holding.scope}")
+    return ", ".join(parts)
+
+
+def filling_line(held: Held) -> Place | None:
+    """The statement that adds to a holder, or else the one that made what it holds."""
+    stores = [store for _, holding in held.process.history(held.holding) for store in holding.stores]
+    return choose(stores, ("fills", "updates", "binds"), held.process, _lines_of(held)) or held.origin
+
+
+def binding_line(held: Held) -> Place | None:
+    """The statement that gave a holder its present value."""
+    lines = _lines_of(held)
+    return choose([store for store in held.holding.stores if (store.file, store.line) in lines], ("binds", "updates"), held.process, lines) or filling_line(held)
+
+
+def choose(stores: list[Store], verbs: tuple[str, ...], process: Process, allocating: dict[tuple[str, int], int]) -> Place | None:
+    """Among several candidates, one that was seen to run or to allocate. It never guesses."""
+    for verb in verbs:
+        lines = list(dict.fromkeys((store.file, store.line) for store in stores if store.verb == verb))
+        if len(lines) > 1:
+            lines = [line for line in lines if line in process.traced] or [line for line in lines if line in allocating]
+            return Place(*max(lines, key=lambda line: allocating.get(line, 0))) if lines else None
+        if lines:
+            return Place(*lines[0])
+    return None
+
+
+def _lines_of(held: Held) -> dict[tuple[str, int], int]:
+    return held.process.lines_behind(held.blocks)

@@ -1,0 +1,68 @@
+"""A loss or a metric is kept together with its autograd graph.
+
+A tensor that requires gradients owns the graph that made it. If no backward pass goes through that
+graph, it keeps every activation; if one does, the nodes stay, and stop the heap from shrinking.
+"""
+
+from collections.abc import Iterator
+
+from whyoom.causes.evidence import Evidence, growth
+from whyoom.causes.finding import Finding, at, describe, filling_line, name_of
+from whyoom.ledger.claims import Held
+from whyoom.ledger.moment import Part
+from whyoom.units import format_size
+
+LEAST_STEPS = 3  # this step's graph and the last one's are both alive in most loops
+LEAST_NODE_GROWTH = 4
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for part in evidence.moment.parts:
+        graphs = [held for held in evidence.held_in(part) if held.holding.role == "saved" and not held.holding.traceback]
+        old = [held for held in graphs if _spans_steps(held, part)]
+        for held in old:
+            yield _finding(held, held.carried, [growth(held), f"the graphs were recorded at {at(held.origin)}"])
+        growing = max((held for held in graphs if _nodes_grow(held)), key=lambda held: held.holding.nodes, default=None)
+        if growing and not evidence.matters(sum(held.carried for held in old)):
+            yield from _bare_nodes(growing, part)
+
+
+def _spans_steps(held: Held, part: Part) -> bool:
+    steps = {block.step for block in held.blocks}
+    return len(steps) >= LEAST_STEPS or (len(steps) > 1 and min(steps) <= part.layout.step - LEAST_STEPS)
+
+
+def _nodes_grow(held: Held) -> bool:
+    by_step = {look.step: holding.nodes for look, holding in held.process.history(held.holding) if holding.nodes}
+    return len(by_step) >= LEAST_STEPS and max(by_step.values()) >= min(by_step.values()) * LEAST_NODE_GROWTH and held.holding.nodes >= max(by_step.values()) / 2
+
+
+def _bare_nodes(held: Held, part: Part) -> Iterator[Finding]:
+    """Nodes have no size that can be asked for, so they are charged with how far the heap has grown with them."""
+    first_look, first = next((look, holding) for look, holding in held.process.history(held.holding) if holding.nodes)
+    early = [each for each in part.process.passes if first_look.step <= each.step <= first_look.step + LEAST_STEPS and each.top]
+    if not early or part.layout.small is None:
+        return
+    # What the heap holds beyond what is live, less what a step needs to be free in it.
+    working_room = max(each.top - each.floor for each in early)
+    other_growth = sum(other.carried for other in part.held if other.holding.steps >= LEAST_STEPS)
+    grown = part.live + part.owners["cached"] - max(each.top for each in early) - working_room - other_growth
+    grown = min(grown, part.owners["cached"] + part.owners["native"])
+    if grown > 0:
+        facts = [f"its graph grew from {first.nodes:,} to {held.holding.nodes:,} nodes, and the heap by {format_size(grown)} with it"]
+        yield _finding(held, grown, facts, likely=True)
+
+
+def _finding(held: Held, size: int, facts: list[str], likely: bool = False) -> Finding:
+    return Finding(
+        "graph-retained",
+        f"`{name_of(held.holding)}` keeps the autograd graphs of earlier steps.",
+        size,
+        facts,
+        "keep the value alone: `.item()` for a number, `.detach()` for a tensor",
+        where=filling_line(held),
+        holder=held.holding.holder or None,
+        held_by=describe(held.holding),
+        certainty="likely" if likely else "measured",
+        explains=[held],
+    )

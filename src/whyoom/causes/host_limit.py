@@ -1,0 +1,33 @@
+"""The job was killed at a limit, while the machine had room.
+
+SIGKILL alone proves nothing: the cgroup's count of kills must have risen, or the kill be whyoom's own.
+"""
+
+from collections.abc import Iterator
+
+from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Finding
+from whyoom.units import format_size
+
+MOST_OF_MACHINE = 0.95  # a limit above this is the machine's in all but name
+NEAR_THE_LIMIT = 0.8
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    launch, ending, total = evidence.run.launch, evidence.run.ending, evidence.moment.total
+    limit = launch.limit_bytes if ending.proof == "limit" else launch.cgroup_bytes if ending.proof == "kill" else None
+    if limit is None or limit > launch.machine_bytes * MOST_OF_MACHINE:
+        return
+    facts = [f"the job held {format_size(total)}, on a machine of {format_size(launch.machine_bytes)}"]
+    near = total > limit * NEAR_THE_LIMIT
+    if ending.proof == "kill":
+        facts.append("the cgroup's count of kills rose" + ("" if near else "; other processes in it may have used the rest"))
+    yield Finding(
+        "host-limit",
+        f"The job was killed at {'--limit' if ending.proof == 'limit' else 'the limit of its cgroup,'} {format_size(limit)}.",
+        None,
+        facts,
+        "raise --limit" if ending.proof == "limit" else "ask for more: `--mem` in SLURM, `--memory` in Docker, `limits.memory` in Kubernetes",
+        certainty=ending.certainty if near else "possible",
+        kind="environment",
+    )

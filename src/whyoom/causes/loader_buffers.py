@@ -1,0 +1,42 @@
+"""A loader's queue holds many decoded batches.
+
+Every worker keeps `prefetch_factor` batches ready. When they are all waiting, the model is the
+bottleneck, and a shorter queue would feed it just as well.
+"""
+
+from collections.abc import Iterator
+
+from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Finding
+from whyoom.units import counted, format_size
+
+ENOUGH_BATCHES = 4  # two workers at the default depth, which nobody would call wasteful
+LEAN_BATCHES = 2
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    moment = evidence.moment
+    running = sorted(evidence.loaders(), key=lambda each: -len(each.pids) * each.loader.depth * (each.loader.batch_bytes or 0))
+    shared = min(moment.reading.shared, moment.ledger.get("loader", 0))
+    for process, loader, pids in running:
+        slots = len(pids) * loader.depth
+        if slots <= ENOUGH_BATCHES:
+            continue
+        # Tensors wait in shared memory. Other arrays wait in the workers, to be pickled down a pipe.
+        in_workers = sum(part.owners["held"] for part in moment.parts if part.process.pid in pids)
+        batch = loader.batch_bytes or shared // slots
+        queued = min(shared + in_workers, slots * batch)
+        shared = max(0, shared - queued)
+        if not batch or queued <= ENOUGH_BATCHES * batch:
+            continue
+        yield Finding(
+            "loader-buffers",
+            f"`{loader.holder}` keeps {counted(round(queued / batch), 'batch', 'batches')} waiting in its queue.",
+            queued - LEAN_BATCHES * batch,
+            [f"{counted(len(pids), 'worker')} × prefetch_factor {loader.depth} × {format_size(batch)} a batch, made faster than they are used"],
+            "lower `num_workers` or `prefetch_factor`, or return a narrower dtype and convert it in the step",
+            where=process.place(loader.site),
+            holder=loader.holder,
+            held_by=f"{loader.holder}, through its workers' queues",
+            pool="shm" if evidence.run.ending.ran_out_of == "shm" else "host",
+        )

@@ -1,0 +1,104 @@
+"""Predictions, hook outputs or a metric's state collect, batch after batch.
+
+The look-alikes are buffers with a bound, caches that the model reads back, and collected inputs.
+"""
+
+from collections.abc import Iterator
+
+from whyoom.causes.evidence import Evidence, growth
+from whyoom.causes.finding import Finding, at, describe, filling_line, name_of, shape_of
+from whyoom.ledger.claims import Held
+from whyoom.ledger.moment import Part
+from whyoom.record.events import Pass
+from whyoom.record.terms import FORWARD
+
+LEAST_PASSES = 3
+LEAST_GROWTH = 2  # for arrays too small to have a birth date: how many times more there are than at first
+
+# A buffer has a bound if the floor stands still this long while the loop that fills it goes on.
+PLATEAU_ITEMS, PLATEAU_SHARE, PLATEAU_DEPTH = 6, 0.1, 0.1
+COPY_TOLERANCE = 0.1
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    for part in evidence.moment.parts:
+        for held in evidence.held_in(part):
+            holding = held.holding
+            if holding.role != "array" or holding.bound or holding.fed or not (feeding := _feeding_passes(held)):
+                continue
+            from_forward = sum(block.stage == FORWARD for block in held.blocks) * 2 > len(held.blocks)
+            like_output = any(_is_part_of(holding.shape, each.output_shape) for each in feeding)
+            like_input = any(_is_part_of(holding.shape, each.input_shape) or holding.sites.get(each.input_site or -1) for each in feeding)
+            after_forward = not any(each.backward for each in feeding) and like_output
+            if (like_input and not from_forward and not (after_forward and not _are_inputs(held))) or _levels_off(held, feeding):
+                continue
+            copy = _joined_copy(part, held)
+            yield Finding(
+                "outputs-piled-up",
+                f"`{name_of(holding)}` collects outputs from every batch.",
+                held.size + copy,
+                [
+                    f"{growth(held)}, with no bound",
+                    f"it holds {shape_of(holding.shape)} {holding.dtype} arrays made at {at(held.origin)}",
+                    *(["joining them makes a second copy"] if copy else []),
+                ],
+                "reduce each batch to what you need (a sum, an argmax) before you store it, or write it to disk",
+                where=filling_line(held),
+                holder=holding.holder or None,
+                held_by=describe(holding),
+                certainty="measured" if from_forward or like_output else "likely",
+                explains=[held],
+            )
+
+
+def _feeding_passes(held: Held) -> list[Pass]:
+    """The passes over which the holder gathered its arrays, if it did."""
+    ticks = sorted({block.tick for block in held.blocks})
+    if not ticks or held.holding.small > held.holding.size / 2:
+        history = [(look.tick, holding.arrays) for look, holding in held.process.history(held.holding)]
+        rising = [tick for (_, before), (tick, after) in zip(history, history[1:], strict=False) if after > before]
+        still_rising = len(history) > 1 and (held.blocks or held.process.passes[-1].top or rising[-1:] == [history[-1][0]])
+        grown = still_rising and held.holding.arrays >= min(count for _, count in history) * LEAST_GROWTH
+        ticks = [history[0][0], *rising] if grown else []
+    if len(set(ticks)) < LEAST_PASSES:
+        return []
+    return [each for each in held.process.passes if each.tick and ticks[0] <= each.tick <= ticks[-1]]
+
+
+def _is_part_of(shape: tuple[int, ...] | None, batch: tuple[int, ...] | None) -> bool:
+    """The batch itself, one of another length, or one sample of it."""
+    if not shape or not batch:
+        return False
+    return shape == batch or (len(batch) > 1 and (batch[1:] in (shape, shape[1:]) or (len(shape) > 1 and shape == batch[-len(shape) :])))
+
+
+def _are_inputs(held: Held) -> bool:
+    sites = {block.site for block in held.blocks}
+    return any(each.role == "input" and sites & each.sites.keys() for look in held.process.looks for each in look.holdings)
+
+
+def _levels_off(held: Held, feeding: list[Pass]) -> bool:
+    sites, span = {each.site for each in feeding}, feeding[-1].tick - feeding[0].tick + 1
+    items = len({block.tick for block in held.blocks}) or span
+    loop: list[Pass] = []
+    for each in held.process.passes:
+        if each.tick >= feeding[0].tick:
+            if each.site not in sites and each.tick > feeding[-1].tick:
+                break
+            loop.append(each)
+    highest = max(each.floor for each in loop)
+    full = next(each for each in loop if each.floor >= highest - max(2 * held.size / items, held.size * 0.02))
+    last = full
+    for each in loop[loop.index(full) :]:
+        if each.site == full.site:
+            if each.floor < highest - held.size * PLATEAU_DEPTH:
+                break
+            last = each
+    return bool(highest) and last.tick - full.tick >= max(PLATEAU_ITEMS * span / items, span * PLATEAU_SHARE)
+
+
+def _joined_copy(part: Part, held: Held) -> int:
+    """A newer block of the pile's own size is its concatenation."""
+    size, newest = sum(block.size for block in held.blocks), max((block.serial for block in held.blocks), default=0)
+    copies = [block for block in part.layout.blocks if block.serial > newest and abs(block.size - size) < size * COPY_TOLERANCE]
+    return max((block.resident for block in copies), default=0)

@@ -1,0 +1,100 @@
+"""`whyoom run`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from whyoom.cli.output import JsonOption, check_writable, complain, deliver
+from whyoom.errors import WhyoomError
+from whyoom.ledger.run import Run
+from whyoom.record import reader
+from whyoom.report.build import build, places
+from whyoom.report.model import Report
+from whyoom.supervisor.sources import read_lines
+from whyoom.supervisor.supervise import Bounds, Supervisor
+from whyoom.units import MIB, format_size, parse_duration, parse_size
+
+OVER_BUDGET = 3
+POOLS = ("host", "shm")
+
+
+def run(
+    command: Annotated[list[str] | None, typer.Argument(metavar="COMMAND...", help="A leading x.py runs under `python`.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The recording's folder. [default: under .whyoom/]")] = None,
+    json: JsonOption = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N training steps.")] = None,
+    duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Stop after that long: 90s, 2m, 1h30m.")] = None,
+    limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Kill the job when its host memory passes SIZE.")] = None,
+    budget: Annotated[
+        list[str] | None, typer.Option(metavar="[POOL=]SIZE", help="Exit 3 if the job succeeded but a peak passed SIZE.")
+    ] = None,
+) -> int:
+    """Run a command as it is, record its memory, and explain it."""
+    bounds = Bounds(None if limit is None else _size("--limit", limit), steps, None if duration is None else parse_duration(duration))
+    budgets = [_parse_budget(text) for text in budget or ()]
+    check_writable(json)
+    supervisor = Supervisor(command or [], out, bounds)
+    end = supervisor.supervise()
+    succeeded = end.stopped_by in ("steps", "time") or end.exit_code == 0
+    status = 0 if succeeded else end.exit_code or 0
+    try:
+        report = _report(supervisor)
+        deliver(report, sys.stderr, json, more=True)
+        if succeeded and _over_budget(report, budgets):
+            status = OVER_BUDGET
+    except Exception as error:  # the job's own status matters more than any fault of ours
+        message = str(error) if isinstance(error, WhyoomError) else f"the report failed ({error!r}); the recording is in {supervisor.recording}"
+        if succeeded and (budgets or json):
+            raise WhyoomError(message) from None
+        complain(message)
+    if end.signal and not succeeded:
+        _die_by(end.signal)
+    return status
+
+
+def _size(option: str, text: str) -> int:
+    size = parse_size(text)
+    if size < MIB and text.strip().replace(".", "").isdigit():
+        raise WhyoomError(f"{option} {text} would be {format_size(size)}; add a unit, as in {text.strip()}GiB")
+    return size
+
+
+def _parse_budget(text: str) -> tuple[str | None, int]:
+    pool, equals, size = text.rpartition("=")
+    if equals and pool.strip() not in POOLS:
+        raise WhyoomError(f"--budget knows no pool {pool!r}; the pools are {' and '.join(POOLS)}")
+    return pool.strip() or None, _size("--budget", size)
+
+
+def _report(supervisor: Supervisor) -> Report:
+    report = build(Run(reader.read(supervisor.run)), str(supervisor.recording).encode(errors="replace").decode())
+    for source in read_lines({(where.file, where.line) for where in places(report)}, supervisor.launch):
+        supervisor.recorder.write(source, "head")
+        for where in places(report):
+            if (where.file, where.line) == (source.file, source.line):
+                where.source = source.text
+    if error := supervisor.recorder.journal.error:
+        report.notes.insert(0, f"The recording stopped early ({error.strerror}); the job went on.")
+    return report
+
+
+def _over_budget(report: Report, budgets: list[tuple[str | None, int]]) -> bool:
+    over = [(pool, size) for name, size in budgets for pool in report.pools if name in (None, pool.name) and (pool.peak_bytes or 0) > size]
+    for pool, size in over:
+        complain(f"the {pool.name} peak of {format_size(pool.peak_bytes or 0)} passed the budget of {format_size(size)}")
+    return bool(over)
+
+
+def _die_by(number: int) -> None:
+    import resource  # absent on Windows, where only `explain` runs
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the job's core dump is the one that matters
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    os.kill(os.getpid(), number)
+    sys.exit(128 + number)  # a container's first process cannot signal itself

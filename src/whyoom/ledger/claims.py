@@ -1,0 +1,140 @@
+"""Joins a layout's blocks with what the looks claimed, to give each an owner and a holder.
+
+A block goes to the nearest look that saw it. One that no look saw is known by its site, if blocks
+from there have been seen to gather somewhere, and otherwise by the stage in which it was born.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from whyoom.ledger.process import Place, Process, key_of
+from whyoom.record.events import Block, Holding, Layout, Look
+from whyoom.record.terms import BACKWARD, FORWARD, LOSS, MALLOC
+
+OWNERS = {
+    "parameter": "parameters",
+    "gradient": "gradients",
+    "optimizer": "optimizer",
+    "input": "inputs",
+    "saved": "activations",
+    "array": "held",
+    "garbage": "garbage",
+}
+
+
+@dataclass(eq=False)
+class Held:
+    """One holder's part of a moment, in resident bytes."""
+
+    process: Process
+    holding: Holding
+    blocks: list[Block] = field(default_factory=list)
+    size: int = 0
+    carried: int = 0  # the part of `size` that is older than the pass in progress
+
+    @property
+    def site(self) -> int:
+        """Where most of it was allocated."""
+        sizes: Counter[int] = Counter()
+        for block in self.blocks:
+            sizes[block.site] += block.size
+        return max(sizes, key=sizes.__getitem__, default=0)
+
+    @property
+    def origin(self) -> Place | None:
+        return self.process.place(self.site)
+
+
+class Claims:
+    def __init__(self, process: Process, layout: Layout) -> None:
+        self.owners: Counter[str] = Counter()
+        self.unclaimed: list[tuple[Block, str]] = []  # with their owners
+        self._process, self._layout = process, layout
+        self._held: dict[tuple[str, ...], Held] = {}
+        self._looks = sorted(process.looks, key=lambda look: abs(look.time - layout.time))
+        self._last_look = max((look.tick for look in self._looks if look.time <= layout.time), default=-1)
+        blocks = {block.serial: block for block in layout.blocks if block.kind == MALLOC}
+        for look in self._looks:
+            for holding in look.holdings:
+                for serial in blocks.keys() & holding.blocks:
+                    self._give(blocks.pop(serial), holding)
+        self._infer(list(blocks.values()))
+
+    @property
+    def held(self) -> list[Held]:
+        return list(self._held.values())
+
+    def take_loose(self, small: int, mapped: int) -> tuple[int, int]:
+        """Arrays outside blocks, as the nearest look found them. Returns how much of each supply they took."""
+        holdings = self._looks[0].holdings if self._looks else []
+        small_share = min(1, small / (sum(holding.small for holding in holdings) or 1))
+        mapped_share = min(1, mapped / (sum(holding.mapped for holding in holdings) or 1))
+        small = mapped = 0
+        for holding in holdings:
+            own_small, own_mapped = int(holding.small * small_share), int(holding.mapped * mapped_share)
+            held = self._entry(holding)
+            held.size += own_small + own_mapped
+            held.carried += own_small + own_mapped
+            self.owners[OWNERS[holding.role]] += own_small + own_mapped
+            small, mapped = small + own_small, mapped + own_mapped
+        return small, mapped
+
+    def _entry(self, holding: Holding) -> Held:
+        return self._held.setdefault(key_of(holding), Held(self._process, holding))
+
+    def _is_fresh(self, block: Block) -> bool:
+        return block.tick == self._layout.tick > 0
+
+    def _give(self, block: Block, holding: Holding) -> None:
+        held = self._entry(holding)
+        held.blocks.append(block)
+        held.size += block.resident
+        if holding.role == "array" and self._is_fresh(block):
+            self.owners["activations" if self._has_graph(block) else "temporaries"] += block.resident
+        else:
+            self.owners[OWNERS[holding.role]] += block.resident
+        if holding.role == "garbage" or not self._is_fresh(block):
+            held.carried += block.resident
+
+    def _has_graph(self, block: Block) -> bool:
+        born_in = self._process.pass_at(block.tick)
+        return block.stage in (FORWARD, LOSS) and born_in is not None and born_in.graph
+
+    def _infer(self, blocks: list[Block]) -> None:
+        gatherers = _gatherers(self._looks)
+        input_sites = {site for look in self._looks for each in look.holdings if each.role == "input" for site in each.sites}
+        sizes = {role: Counter[int]() for role in OWNERS}
+        for held in self.held:
+            sizes[held.holding.role].update(block.size for block in held.blocks)
+        ungraded = sizes["parameter"] - sizes["gradient"]
+        for block in blocks:
+            gatherer = gatherers.get(block.site)
+            was_looked_at = block.tick < self._last_look or not block.tick
+            if block.stage == BACKWARD and ungraded[block.size] > 0:
+                ungraded[block.size] -= 1
+                self.owners["gradients"] += block.resident
+            elif block.site in input_sites and block.tick + 1 >= self._layout.tick:
+                self.owners["inputs"] += block.resident
+            elif gatherer and (gatherer.role == "optimizer" or not self._is_fresh(block)):
+                self._give(block, gatherer)
+            else:
+                owner = "native" if was_looked_at else "temporaries"
+                if self._has_graph(block) and (not was_looked_at or block.step == self._layout.step):
+                    owner = "activations"
+                self.owners[owner] += block.resident
+                self.unclaimed.append((block, owner))
+
+
+def _gatherers(looks: list[Look]) -> dict[int, Holding]:
+    """For each site, the holder that had most of its blocks in the nearest look where any gathered."""
+    found: dict[int, Holding] = {}
+    for look in reversed(looks):
+        gathering = [each for each in look.holdings if each.role not in ("gradient", "input") and _gathers(each)]
+        shares = [(size, site, holding) for holding in gathering for site, size in holding.sites.items() if site]
+        found.update({site: holding for _, site, holding in sorted(shares, key=lambda share: share[0])})
+    return found
+
+
+def _gathers(holding: Holding) -> bool:
+    built_while_loading = holding.last_tick == 0 and len(holding.blocks) > len(holding.sites)
+    return holding.passes > 1 or built_while_loading or holding.role in ("garbage", "optimizer")

@@ -1,0 +1,100 @@
+"""The ledger at one moment. It sums to what the kernel saw, and the remainder is `unexplained`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from whyoom.ledger.claims import Claims, Held
+from whyoom.ledger.process import Process
+from whyoom.ledger.readings import Reading, own_share
+from whyoom.ledger.regions import outside_blocks
+from whyoom.record.events import Block, Layout
+from whyoom.record.terms import MALLOC, OBJECTS
+
+MOST_ABOVE_SHARE = 1.1  # a layout much larger than the process was then would explain bytes that were not there
+
+
+@dataclass
+class Part:
+    """One process at the moment, by the layout that matches it best."""
+
+    process: Process
+    layout: Layout
+    owners: Counter[str]
+    held: list[Held]
+    unclaimed: list[tuple[Block, str]]
+
+    @property
+    def live(self) -> int:
+        """On the scale of a pass's floor and top."""
+        blocks = sum(block.size for block in self.layout.blocks if block.kind in (MALLOC, OBJECTS))
+        return blocks + (self.layout.small or 0)
+
+
+@dataclass
+class Moment:
+    reading: Reading
+    parts: list[Part] = field(default_factory=list)  # the largest first
+    ledger: dict[str, int] = field(default_factory=dict)
+    data_files: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.reading.total
+
+    @property
+    def held(self) -> list[Held]:
+        return sorted((held for part in self.parts for held in part.held), key=lambda held: -held.size)
+
+    @property
+    def main(self) -> Part | None:
+        """The largest process that runs a model, or else the largest."""
+        return next((part for part in self.parts if part.layout.tick), self.parts[0] if self.parts else None)
+
+
+def account(reading: Reading, processes: list[Process]) -> Moment:
+    workers = {pid for process in processes for loader in process.loaders for pid in loader.pids}
+    moment = Moment(reading, data_files=_data_files(reading, processes))
+    ledger = Counter({"code": reading.files - moment.data_files})
+    data_files, shared = moment.data_files, reading.shared
+    for pid, share in sorted(reading.shares.items(), key=lambda entry: -entry[1]):
+        owners: Counter[str] = Counter()
+        if match := _best_layout(reading, pid, processes):
+            claims, owners = Claims(*match), outside_blocks(match[1])
+            # Without the tap, large arrays are outside blocks too, in regions that nothing else explains.
+            spare = max(0, share - owners.total()) if match[1].small is None else 0
+            small, mapped = claims.take_loose(owners["native"] + spare, 0 if pid in workers else data_files + shared)
+            owners["native"] -= max(0, small - spare)
+            data_files, shared = max(0, data_files - mapped), shared - max(0, mapped - data_files)
+            owners.update(claims.owners)
+            moment.parts.append(Part(*match, owners, claims.held, claims.unclaimed))
+        ledger.update({"loader": share} if pid in workers else owners)
+    ledger["held"] += data_files
+    ledger["loader" if workers else "held"] += shared
+    moment.ledger = dict((+ledger).most_common())
+    moment.ledger["unexplained"] = reading.total - sum(moment.ledger.values())
+    return moment
+
+
+def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[Process, Layout] | None:
+    share = reading.shares[pid]
+
+    def distance(match: tuple[Process, Layout]) -> tuple[bool, int, float]:
+        """In whole per cent of the total, so that among the close ones the nearest in time wins."""
+        gap = abs(own_share(match[1]) - share)
+        return match[1] is not reading.crest, gap * 100 // (reading.total or 1), abs(match[1].time - reading.time)
+
+    matches = [(process, layout) for process in processes if process.pid == pid for layout in process.layouts]
+    plausible = [match for match in matches if match[1] is reading.crest or own_share(match[1]) <= share * MOST_ABOVE_SHARE]
+    return min(plausible, key=distance, default=None)
+
+
+def _data_files(reading: Reading, processes: list[Process]) -> int:
+    """The mapped files that are not libraries, by each process's last survey before then."""
+    libraries = data = 0
+    for process in processes:
+        surveys = [layout for layout in process.layouts if layout.libraries is not None]
+        if surveys and process.pid in reading.shares:
+            survey = min(surveys, key=lambda layout: (layout.time > reading.time, abs(layout.time - reading.time)))
+            libraries, data = libraries + (survey.libraries or 0), data + (survey.data_files or 0)
+    # What has been touched since is taken to be of the kind that there is more of.
+    return max(0, reading.files - libraries) if data > libraries else min(data, reading.files)

@@ -1,0 +1,120 @@
+"""One process of a run: its sites, passes and looks, put in order."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from whyoom.record.events import Block, Exit, Holding, Layout, Loader, Look, Name, Pass, Refusal, Site, Traced
+from whyoom.record.reader import Events
+from whyoom.record.terms import is_users
+
+MOST_FRAMES = 512  # a damaged recording may have a loop in its sites
+
+# A pass without a backward pass, such as a teacher's, is training if it comes in most steps.
+MOST_STEPS, LEAST_STEPS = 0.75, 3
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    function: str = ""
+
+
+class Process:
+    def __init__(self, events: Events, surveys: list[Layout], libraries: tuple[str, ...]) -> None:
+        self.pid = events.pid
+        self.crests = events.all(Layout)
+        self.layouts = self.crests + surveys
+        self.looks = events.all(Look)
+        self.loaders = events.all(Loader)
+        self.refusals = events.all(Refusal)
+        self.exit = events.last(Exit)
+        self.traced = {line for traced in events.all(Traced) for line in traced.lines}
+        latest = {each.tick: each for each in sorted(events.all(Pass), key=lambda each: each.edition)}
+        self.passes = [latest[tick] for tick in sorted(latest)]
+        self._ticks = sorted(latest)
+        self._sites = {site.id: site for site in events.all(Site)}
+        self._names = {name.id: name.text for name in events.all(Name)}
+        self._libraries = libraries
+        self._stacks: dict[int, list[Place]] = {}
+
+    def stack(self, site: int) -> list[Place]:
+        """Innermost first."""
+        if site not in self._stacks:
+            places: list[Place] = []
+            frame = self._sites.get(site)
+            while frame and len(places) < MOST_FRAMES:
+                places.append(Place(self._names.get(frame.file, ""), frame.line, self._names.get(frame.function, "")))
+                frame = self._sites.get(frame.parent)
+            self._stacks[site] = places
+        return self._stacks[site]
+
+    def place(self, site: int) -> Place | None:
+        """The innermost line of the user's own."""
+        return next((place for place in self.stack(site) if is_users(place.file, self._libraries)), None)
+
+    def lines_behind(self, blocks: list[Block]) -> dict[tuple[str, int], int]:
+        """For every line on these blocks' stacks, the bytes allocated beneath it."""
+        lines: Counter[tuple[str, int]] = Counter()
+        for block in blocks:
+            lines.update({place[:2]: block.size for place in self.stack(block.site)})
+        return lines
+
+    def pass_at(self, tick: int) -> Pass | None:
+        """That pass or, if it was too ordinary to be kept, the last one before it."""
+        index = bisect_right(self._ticks, tick)
+        return self.passes[index - 1] if index else None
+
+    def like(self, model: Pass) -> list[Pass]:
+        """The passes made by the same call, in the same mode."""
+        return self._kinds[model.site, model.training]
+
+    def phase(self, tick: int) -> Literal["load", "train", "evaluate"]:
+        found = self.pass_at(tick)
+        if found is None or not found.tick:
+            return "load"
+        if found.backward or (found.graph and found.training and found.backward is None and not self.is_never_used(found)):
+            return "train"
+        return "train" if not found.graph and (found.site, found.training) in self._in_most_steps else "evaluate"
+
+    def is_never_used(self, recorded: Pass) -> bool:
+        """Whether its graph met no backward pass. A job that was cut short gets the benefit of the doubt."""
+        if not recorded.graph or recorded.backward is not None:
+            return recorded.graph and not recorded.backward
+        verdicts = [each.backward for each in self.like(recorded) if each.backward is not None]
+        if verdicts:
+            return not any(verdicts)
+        return not recorded.training or (self.exit is not None and self.exit.error is None and not self.exit.stopped)
+
+    def history(self, holding: Holding) -> list[tuple[Look, Holding]]:
+        """The same holder in every look that found it."""
+        return self._histories[key_of(holding)]
+
+    @cached_property
+    def _histories(self) -> dict[tuple[str, ...], list[tuple[Look, Holding]]]:
+        histories = defaultdict(list)
+        for look in self.looks:
+            for holding in look.holdings:
+                histories[key_of(holding)].append((look, holding))
+        return histories
+
+    @cached_property
+    def _kinds(self) -> dict[tuple[int, bool], list[Pass]]:
+        kinds = defaultdict(list)
+        for each in self.passes:
+            if each.tick:
+                kinds[each.site, each.training].append(each)
+        return kinds
+
+    @cached_property
+    def _in_most_steps(self) -> set[tuple[int, bool]]:
+        # Only where no pass is missing from the record does an absence mean anything.
+        unbroken = [each for index, each in enumerate(self.passes) if each.tick == index]
+        steps = {each.step for each in unbroken}
+        seen = {kind: {each.step for each in passes} & steps for kind, passes in self._kinds.items()}
+        return {kind for kind, own in seen.items() if len(own) >= max(LEAST_STEPS, len(steps) * MOST_STEPS)}
+
+
+def key_of(holding: Holding) -> tuple[str, ...]:
+    return holding.role, holding.scope, holding.holder

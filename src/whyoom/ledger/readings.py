@@ -1,0 +1,91 @@
+"""Every moment at which the tree's total is known: the supervisor's samples, and the tap's crests."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from whyoom.ledger.process import Process
+from whyoom.record.events import Layout, Sample, Usage
+
+NEARBY_SECONDS = 2.0  # a sample further from a crest says nothing about the other processes then
+
+# The tap writes a layout only after a rise of up to 3%. The kernel's mark gives the rest.
+MOST_ABOVE_CREST = 0.04
+
+
+@dataclass(frozen=True)
+class Reading:
+    time: float
+    shares: dict[int, int]  # anonymous memory by pid
+    files: int
+    shared: int
+    copied: dict[int, int] = field(default_factory=dict)
+    crest: Layout | None = None
+
+    @property
+    def total(self) -> int:
+        return self.files + self.shared + sum(self.shares.values())
+
+    def raised(self, pid: int, by: int) -> "Reading":
+        return replace(self, shares={**self.shares, pid: self.shares.get(pid, 0) + by})
+
+
+def own_share(layout: Layout) -> int:
+    return sum(region.resident for region in layout.regions) if layout.forked else layout.anon
+
+
+class Readings:
+    def __init__(self, samples: list[Sample], processes: list[Process]) -> None:
+        self._samples, self._processes = samples, processes
+        self._sightings: dict[int, list[tuple[Sample, Usage]]] = defaultdict(list)
+        for sample in samples:
+            for usage in sample.processes:
+                self._sightings[usage.pid].append((sample, usage))
+
+    def __iter__(self) -> Iterator[Reading]:
+        yield from map(_of_sample, self._samples)
+        tapped = set()
+        for process in self._processes:
+            if process.crests:
+                tapped.add(process.pid)
+                yield from map(self.of_crest, process.crests)
+                yield self._topped_up(max(process.crests, key=_resident))
+        for pid in self._sightings.keys() - tapped:
+            yield from self._of_marks(pid)
+
+    def of_crest(self, crest: Layout) -> Reading:
+        sightings = self._sightings[crest.pid]
+        index = bisect_left(sightings, crest.time, key=lambda sighting: sighting[0].time)
+        nearby = [each for each in sightings[max(0, index - 1) : index + 1] if abs(each[0].time - crest.time) < NEARBY_SECONDS]
+        if not nearby:
+            return Reading(crest.time, {crest.pid: own_share(crest)}, crest.file, crest.shared, crest=crest)
+        sample, usage = min(nearby, key=lambda sighting: abs(sighting[0].time - crest.time))
+        reading = _of_sample(sample).raised(crest.pid, own_share(crest) - usage.share)
+        maps_most = usage.file == max(other.file for other in sample.processes)
+        files = max(0, sample.files + (crest.file - usage.file) * maps_most)
+        return replace(reading, time=crest.time, files=files, shared=max(sample.shared, crest.shared), crest=crest)
+
+    def _topped_up(self, highest: Layout) -> Reading:
+        """The mark as it first stood after the crest; a later one may belong to another moment."""
+        reading = self.of_crest(highest)
+        mark = next((usage.mark for sample, usage in self._sightings[highest.pid] if sample.time > highest.time), 0)
+        above = mark - _resident(highest)
+        return reading.raised(highest.pid, above) if 0 < above < reading.total * MOST_ABOVE_CREST else reading
+
+    def _of_marks(self, pid: int) -> Iterator[Reading]:
+        """Without the tap, the kernel's mark still tells how high a process went between two samples."""
+        sightings = self._sightings[pid]
+        for (_, before), (sample, usage) in zip(sightings, sightings[1:], strict=False):
+            mapped = max(before.file + before.shared, usage.file + usage.shared)
+            if usage.mark > max(before.mark, usage.anon + mapped) and not usage.forked:
+                yield _of_sample(sample).raised(pid, usage.mark - mapped - usage.anon)
+
+
+def _of_sample(sample: Sample) -> Reading:
+    shares, copied = ({usage.pid: getattr(usage, name) for usage in sample.processes} for name in ("share", "copied"))
+    return Reading(sample.time, shares, sample.files, sample.shared, copied)
+
+
+def _resident(layout: Layout) -> int:
+    return layout.anon + layout.file + layout.shared

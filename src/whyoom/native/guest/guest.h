@@ -1,0 +1,35 @@
+/* The guest: the probe's extension module, for what Python cannot do without disturbing the job. */
+#pragma once
+#define _GNU_SOURCE
+
+#include "../tap/tap.h"
+#include "cpython.h"
+
+#include <stdbool.h>
+
+extern struct tap *tap;
+
+/* The collector's lists of objects: the young generation, then the two older ones. */
+struct generation {
+    uintptr_t next, previous;
+    int threshold, count;
+};
+enum { GENERATIONS = 3 };
+extern struct generation *generations;
+
+/* Calls `callback(first, second)` unnoticed; either argument may be null. With `many`, the one
+ * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
+int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);
+PyObject *frame_code(PyObject *frame);
+
+/* The module's functions; probe/guest.pyi documents them. */
+#define GUEST_FUNCTIONS(X)                                                                        \
+    X(find_frames, METH_VARARGS) X(stacks, METH_NOARGS) X(local_name, METH_VARARGS)               \
+    X(find_collector, METH_VARARGS) X(set_collector_count, METH_O) X(on_fault, METH_O)            \
+    X(shield, METH_O) X(quietly, METH_VARARGS) X(thoroughly, METH_O) X(on_rise, METH_O)           \
+    X(retire, METH_NOARGS) X(watch, METH_VARARGS) X(walk, METH_VARARGS) X(attributes, METH_O)     \
+    X(trace_lines, METH_VARARGS) X(traced_lines, METH_NOARGS)
+#define DECLARE(name, flags) PyObject *guest_##name(PyObject *, PyObject *);
+GUEST_FUNCTIONS(DECLARE)
+
+#define UNUSED __attribute__((unused))

@@ -1,0 +1,96 @@
+/* The module itself, and its doors to the tap. */
+#include "guest.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct tap *tap;
+
+/* A tap that was not preloaded is loaded now. It then sees no allocations, but still keeps sites. */
+static PyObject *guest_connect(PyObject *self UNUSED, PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    if (tap)
+        return PyErr_Format(PyExc_RuntimeError, "the probe follows only the first interpreter in a process");
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    struct tap *(*find)(void) = library ? dlsym(library, "whyoom_tap") : NULL;
+    if (!find)
+        return PyErr_Format(PyExc_RuntimeError, "%s", dlerror());
+    tap = find();
+    return PyBool_FromLong((long)tap->active);
+}
+
+static PyObject *guest_image(PyObject *self UNUSED, PyObject *none UNUSED) { return PyLong_FromUnsignedLongLong(tap->image); }
+
+static PyObject *guest_mark(PyObject *self UNUSED, PyObject *arguments)
+{
+    return PyArg_ParseTuple(arguments, "KKK", &tap->tick, &tap->step, &tap->stage) ? kept(NONE) : NULL;
+}
+
+static PyObject *guest_live(PyObject *self UNUSED, PyObject *none UNUSED) { return PyLong_FromUnsignedLongLong(tap_live(tap)); }
+
+static PyObject *guest_large(PyObject *self UNUSED, PyObject *none UNUSED) { return PyLong_FromUnsignedLongLong(tap->large); }
+
+static PyObject *guest_top(PyObject *self UNUSED, PyObject *reset)
+{
+    uint64_t live = tap_live(tap), top = tap->top > live ? tap->top : live;
+    if (PyObject_IsTrue(reset))
+        tap->top = live;
+    return PyLong_FromUnsignedLongLong(top);
+}
+
+static PyObject *guest_set_rise_bar(PyObject *self UNUSED, PyObject *bar)
+{
+    tap->rise_bar = PyLong_AsUnsignedLongLong(bar);
+    return PyErr_Occurred() ? NULL : kept(NONE);
+}
+
+static PyObject *guest_site_here(PyObject *self UNUSED, PyObject *none UNUSED) { return PyLong_FromLong(tap->site_here()); }
+
+static PyObject *guest_site_of(PyObject *self UNUSED, PyObject *number)
+{
+    uint64_t address = PyLong_AsUnsignedLongLong(number);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(tap->site_of(address));
+}
+
+static PyObject *guest_publish_site(PyObject *self UNUSED, PyObject *number)
+{
+    uint64_t site = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred())
+        return NULL;
+    tap->publish_site((uint32_t)site);
+    return kept(NONE);
+}
+
+static PyObject *guest_blocks(PyObject *self UNUSED, PyObject *none UNUSED)
+{
+    uint64_t most = tap->slots + 1;
+    size_t size = most * sizeof(struct block);
+    struct block *copy = (void *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return PyErr_NoMemory();
+    PyObject *bytes = PyBytes_FromStringAndSize((char *)copy, (ssize_t)(tap->copy_blocks(copy, most) * sizeof *copy));
+    syscall(SYS_munmap, copy, size);
+    return bytes;
+}
+
+#define ENTRY(name, flags) {#name, guest_##name, flags, NULL},
+static PyMethodDef functions[] = {
+    ENTRY(connect, METH_VARARGS) ENTRY(image, METH_NOARGS) ENTRY(mark, METH_VARARGS) ENTRY(live, METH_NOARGS)
+    ENTRY(large, METH_NOARGS) ENTRY(top, METH_O) ENTRY(set_rise_bar, METH_O) ENTRY(site_here, METH_NOARGS)
+    ENTRY(site_of, METH_O) ENTRY(publish_site, METH_O) ENTRY(blocks, METH_NOARGS)
+    GUEST_FUNCTIONS(ENTRY)
+    {0},
+};
+
+static PyModuleDef definition = {.head = {.references = 1}, .name = "guest", .size = -1, .methods = functions};
+
+__attribute__((visibility("default"))) PyObject *PyInit_guest(void)
+{
+    enum { STABLE_ABI = 3 };
+    return PyModule_Create2(&definition, STABLE_ABI);
+}

@@ -1,0 +1,64 @@
+/* Watches calls to a Python function without wrapping it.
+ *
+ * Only the function's C entry point changes. It stays the same object with the same code, so
+ * tracebacks, warnings, pickles and torch.compile see what they always saw. A call that the
+ * interpreter inlines (Python 3.11, plain arguments) passes unseen; calls through a type's slots,
+ * from C, or with *args never do. */
+#include "guest.h"
+
+enum { MOST_WATCHES = 32 };
+
+static struct watch {
+    PyObject *function, *before, *after;
+    vectorcallfunc entry;
+    int outermost_only;
+} watches[MOST_WATCHES];
+static int watch_count;
+static __thread int depths[MOST_WATCHES];
+
+static PyObject *finish(const struct watch *watch, PyObject *first, PyObject *result)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    if (quiet_call(watch->after, first, result ? result : NONE, NULL, 0) >= 0) {
+        PyErr_Restore(type, error, traceback);
+        return result;
+    }
+    Py_DecRef(result), Py_DecRef(type), Py_DecRef(error), Py_DecRef(traceback);
+    return NULL;
+}
+
+static PyObject *watched(PyObject *function, PyObject *const *arguments, size_t flagged_count, PyObject *keywords)
+{
+    const struct watch *watch = watches;
+    while (watch->function != function)
+        watch++;
+    int *depth = &depths[watch - watches], seen = 0;
+    ssize_t count = (ssize_t)(flagged_count << 1 >> 1) + (keywords ? PyTuple_Size(keywords) : 0);
+    if (!(watch->outermost_only && *depth))
+        seen = watch->before == NONE ? 1 : quiet_call(watch->before, NULL, NULL, arguments, count);
+    if (seen < 0)
+        return NULL;
+    ++*depth;
+    PyObject *result = watch->entry(function, arguments, flagged_count, keywords);
+    --*depth;
+    return seen && watch->after != NONE ? finish(watch, count ? arguments[0] : NONE, result) : result;
+}
+
+PyObject *guest_watch(PyObject *self UNUSED, PyObject *arguments)
+{
+    struct watch watch;
+    if (!PyArg_ParseTuple(arguments, "O!OOp", &PyFunction_Type, &watch.function, &watch.before, &watch.after, &watch.outermost_only))
+        return NULL;
+    vectorcallfunc *entry = (void *)((char *)watch.function + PyFunction_Type.vectorcall_offset);
+    if (watch_count == MOST_WATCHES || *entry == watched)
+        return PyErr_Format(PyExc_RuntimeError, "cannot watch %R", watch.function);
+    watch.entry = *entry;
+    Py_IncRef(watch.function), Py_IncRef(watch.before), Py_IncRef(watch.after);
+    watches[watch_count++] = watch;
+    if (PyFunction_SetVectorcall)
+        PyFunction_SetVectorcall(watch.function, watched);
+    else
+        *entry = watched;
+    return kept(NONE);
+}

@@ -1,0 +1,254 @@
+/* The interposed functions. Each forwards to the allocator that the job would have had anyway. */
+#include "internal.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* A thread reports its small allocations in lumps, so that malloc needs no atomic operation. */
+#define SMALL_LUMP (32 << 10)
+
+static struct {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*valloc)(size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void (*free)(void *);
+    size_t (*usable_size)(void *);
+    void *(*mmap)(void *, size_t, int, int, int, off_t);
+    int (*munmap)(void *, size_t);
+    void *(*mremap)(void *, size_t, size_t, int, ...);
+} next;
+
+static enum { UNRESOLVED, RESOLVING, RESOLVED } state;
+static enum { SIZES_UNKNOWN, SIZES_FROM_GLIBC, SIZES_BY_ASKING } sizes;
+static THREAD_LOCAL int64_t unreported;
+
+/* Older versions of dlsym allocate, before there is an allocator to forward to. */
+static _Alignas(16) char bootstrap[4096];
+static size_t bootstrap_used;
+
+static void *from_bootstrap(size_t size)
+{
+    if (size > sizeof bootstrap - bootstrap_used)
+        return NULL;
+    void *memory = bootstrap + bootstrap_used;
+    bootstrap_used += (size + 15) & ~(size_t)15;
+    return memory;
+}
+
+static bool in_bootstrap(void *memory) { return (uintptr_t)memory - (uintptr_t)bootstrap < sizeof bootstrap; }
+
+static void *library_of(void *symbol)
+{
+    Dl_info found;
+    return symbol && dladdr(symbol, &found) ? found.dli_fbase : NULL;
+}
+
+static bool resolve(void)
+{
+    if (state == RESOLVING)
+        return false;
+    state = RESOLVING;
+#define FIND(name) next.name = dlsym(RTLD_NEXT, #name)
+    FIND(mmap), FIND(munmap), FIND(mremap), FIND(malloc), FIND(calloc), FIND(realloc), FIND(free);
+    FIND(memalign), FIND(aligned_alloc), FIND(valloc), FIND(posix_memalign);
+    next.usable_size = dlsym(RTLD_NEXT, "malloc_usable_size");
+    /* Asking one allocator for the size of another's memory would crash, so then only forward. */
+    void *allocator = library_of(next.malloc);
+    if (allocator && allocator == library_of(next.usable_size))
+        sizes = allocator == library_of(dlsym(RTLD_NEXT, "gnu_get_libc_version")) ? SIZES_FROM_GLIBC : SIZES_BY_ASKING;
+    state = RESOLVED;
+    return true;
+}
+
+static inline bool ready(void) { return __builtin_expect(state == RESOLVED, 1) || resolve(); }
+
+static inline size_t size_of(void *memory)
+{
+    /* glibc keeps a chunk's size just below it; reading it there saves two calls in every malloc. */
+    if (sizes == SIZES_FROM_GLIBC)
+        return *(size_t *)((uintptr_t)memory - sizeof(size_t)) & ~(size_t)7;
+    return sizes == SIZES_BY_ASKING ? next.usable_size(memory) : 0;
+}
+
+static inline void count_small(int64_t change)
+{
+    int64_t total = unreported += change;
+    if (__builtin_expect(total > SMALL_LUMP || total < -SMALL_LUMP, 0)) {
+        unreported = 0;
+        note_small(total);
+    }
+}
+
+static inline void *allocated(void *memory, size_t size)
+{
+    if (!memory) {
+        if (size)
+            note_refusal(size);
+    } else if (size < LEAST_BLOCK || !note_allocation(memory, size, BLOCK_MALLOC)) {
+        count_small((int64_t)size_of(memory));
+    }
+    return memory;
+}
+
+static inline void releasing(void *memory)
+{
+    size_t size = size_of(memory);
+    if (size < LEAST_BLOCK || !note_release(memory))
+        count_small(-(int64_t)size);
+}
+
+EXPORT void *malloc(size_t size) { return ready() ? allocated(next.malloc(size), size) : from_bootstrap(size); }
+
+EXPORT void *calloc(size_t count, size_t size)
+{
+    return ready() ? allocated(next.calloc(count, size), count * size) : from_bootstrap(count * size);
+}
+
+EXPORT void free(void *memory)
+{
+    if (!memory || in_bootstrap(memory) || !ready())
+        return;
+    releasing(memory);
+    next.free(memory);
+}
+
+EXPORT void *realloc(void *memory, size_t size)
+{
+    if (!memory)
+        return malloc(size);
+    if (in_bootstrap(memory)) {
+        size_t left = (size_t)(bootstrap + sizeof bootstrap - (char *)memory);
+        void *copy = malloc(size);
+        return copy ? memcpy(copy, memory, size < left ? size : left) : NULL;
+    }
+    if (!ready())
+        return NULL;
+    /* Forget it first: once it has moved, another thread may be given the same address. */
+    size_t before = size_of(memory);
+    releasing(memory);
+    void *moved = next.realloc(memory, size);
+    if (!moved && size)
+        allocated(memory, before);
+    return allocated(moved, size);
+}
+
+EXPORT int posix_memalign(void **memory, size_t alignment, size_t size)
+{
+    int error = ready() ? next.posix_memalign(memory, alignment, size) : ENOMEM;
+    if (error != EINVAL)
+        allocated(error ? NULL : *memory, size);
+    return error;
+}
+
+EXPORT void *memalign(size_t alignment, size_t size)
+{
+    return ready() ? allocated(next.memalign(alignment, size), size) : NULL;
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    return ready() ? allocated(next.aligned_alloc(alignment, size), size) : NULL;
+}
+
+EXPORT void *valloc(size_t size) { return ready() ? allocated(next.valloc(size), size) : NULL; }
+
+/* A mapping's kind follows from whose code asked for it. */
+static struct caller {
+    uintptr_t symbol, start, end;
+    enum block_kind kind;
+} callers[] = {{.kind = BLOCK_ALLOCATOR}, {.kind = BLOCK_OBJECTS}};
+#define CALLERS (sizeof callers / sizeof *callers)
+
+static int find_callers(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        uintptr_t start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
+        uintptr_t end = start + library->dlpi_phdr[i].p_memsz;
+        for (struct caller *caller = callers; caller < callers + CALLERS; caller++)
+            if (library->dlpi_phdr[i].p_type == PT_LOAD && caller->symbol && start <= caller->symbol && caller->symbol < end)
+                caller->start = start, caller->end = end;
+    }
+    return 0;
+}
+
+static void *map(void *address, size_t size, int access, int flags, int file, off_t offset, void *from)
+{
+    ready();
+    void *memory = next.mmap ? next.mmap(address, size, access, flags, file, offset)
+                             : (void *)syscall(SYS_mmap, address, size, access, flags, file, offset);
+    if (memory == MAP_FAILED)
+        return memory;
+    if (flags & MAP_FIXED)
+        note_unmapping(memory, size);
+    bool own = (flags & MAP_ANONYMOUS) && (flags & MAP_TYPE) == MAP_PRIVATE && (access & PROT_WRITE);
+    if (own && size >= LEAST_BLOCK) {
+        enum block_kind kind = BLOCK_MAPPING;
+        for (struct caller *caller = callers; caller < callers + CALLERS; caller++)
+            if (caller->start <= (uintptr_t)from && (uintptr_t)from < caller->end)
+                kind = caller->kind;
+        note_allocation(memory, size, kind);
+    }
+    return memory;
+}
+
+EXPORT void *mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
+{
+    return map(address, size, access, flags, file, offset, __builtin_return_address(0));
+}
+
+EXPORT void *mmap64(void *address, size_t size, int access, int flags, int file, off64_t offset)
+{
+    return map(address, size, access, flags, file, offset, __builtin_return_address(0));
+}
+
+EXPORT int munmap(void *address, size_t size)
+{
+    ready();
+    note_unmapping(address, size);
+    return next.munmap ? next.munmap(address, size) : (int)syscall(SYS_munmap, address, size);
+}
+
+EXPORT void *mremap(void *from, size_t from_size, size_t to_size, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *wanted = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    ready();
+    void *to = next.mremap ? next.mremap(from, from_size, to_size, flags, wanted)
+                           : (void *)syscall(SYS_mremap, from, from_size, to_size, flags, wanted);
+    if (to != MAP_FAILED)
+        note_remapping(from, from_size, to, to_size);
+    return to;
+}
+
+/* Whether the job's allocations pass through here in a way that can be measured. */
+bool hooks_start(void)
+{
+    /* The C library's own call goes to whichever malloc the process really uses. */
+    char *(*volatile duplicate)(const char *) = strdup;
+    int64_t before = unreported + tap.small;
+    char *trial = duplicate("");
+    bool intercepted = unreported + tap.small != before;
+    free(trial);
+    if (!intercepted)
+        return false;
+    if (sizes == SIZES_BY_ASKING)
+        callers[0].symbol = (uintptr_t)next.malloc;
+    callers[1].symbol = (uintptr_t)dlsym(RTLD_DEFAULT, "Py_Initialize");
+    dlerror(); /* a failed look-up must not become the job's next dlerror() */
+    dl_iterate_phdr(find_callers, NULL);
+    return true;
+}
+
+bool hooks_in_python(void) { return callers[1].symbol != 0; }

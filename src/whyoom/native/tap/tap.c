@@ -1,0 +1,244 @@
+/* The tap's life and its one lock. The lock is never held across a call to the real allocator. */
+#include "internal.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static THREAD_LOCAL bool inside; /* a signal handler may allocate while its thread holds the lock */
+static THREAD_LOCAL int saved_errno;
+static THREAD_LOCAL bool on_main_thread;
+
+static bool enter(void)
+{
+    if (inside)
+        return false;
+    inside = true;
+    saved_errno = errno;
+    pthread_mutex_lock(&lock);
+    return true;
+}
+
+static void leave(void)
+{
+    pthread_mutex_unlock(&lock);
+    errno = saved_errno;
+    inside = false;
+}
+
+static void grew(uint64_t by)
+{
+    uint64_t live = tap_live(&tap);
+    tap.top = larger(tap.top, live);
+    crest_consider(by, false);
+    if (live >= tap.rise_bar && on_main_thread && tap.on_rise) {
+        tap.rise_bar = UINT64_MAX;
+        tap.on_rise();
+    }
+}
+
+static bool add(void *address, size_t size, enum block_kind kind)
+{
+    struct block *block = blocks_add((uintptr_t)address, size, kind);
+    if (!block)
+        return false;
+    block->site = kind == BLOCK_ALLOCATOR ? 0 : sites_here();
+    grew(size);
+    return true;
+}
+
+bool note_allocation(void *address, size_t size, enum block_kind kind)
+{
+    if (!tap.active || !enter())
+        return false;
+    bool added = add(address, size, kind);
+    leave();
+    return added;
+}
+
+bool note_release(void *address)
+{
+    if (!tap.active || !enter())
+        return false;
+    struct block *block = blocks_find((uintptr_t)address, true);
+    if (block) {
+        crest_consider(block->size, true);
+        blocks_remove(block);
+    }
+    leave();
+    return block != NULL;
+}
+
+static void unmap(void *address, size_t size)
+{
+    struct block *block = blocks_find((uintptr_t)address, false);
+    if (block && block->size == size)
+        blocks_remove(block);
+    else
+        blocks_cut((uintptr_t)address, (uintptr_t)address + size);
+}
+
+void note_unmapping(void *address, size_t size)
+{
+    if (!tap.active || !enter())
+        return;
+    crest_consider(size, true);
+    unmap(address, size);
+    leave();
+}
+
+void note_remapping(void *from, size_t from_size, void *to, size_t to_size)
+{
+    if (!tap.active || !enter())
+        return;
+    struct block *block = blocks_find((uintptr_t)from, false);
+    if (block) {
+        enum block_kind kind = (enum block_kind)block->kind;
+        unmap(from, from_size);
+        add(to, to_size, kind);
+    }
+    leave();
+}
+
+void note_small(int64_t change)
+{
+    /* Small allocations go up and down all the time; only a lasting move is worth the lock. */
+    enum { WORTH_A_CHECK = 1 << 20 };
+    static int64_t checked;
+    int64_t small = __atomic_add_fetch(&tap.small, change, __ATOMIC_RELAXED);
+    int64_t moved = small - __atomic_load_n(&checked, __ATOMIC_RELAXED);
+    if (llabs(moved) < WORTH_A_CHECK || !tap.active || !enter())
+        return;
+    __atomic_store_n(&checked, small, __ATOMIC_RELAXED);
+    if (moved > 0)
+        grew((uint64_t)moved);
+    else
+        crest_consider((uint64_t)-moved, true);
+    leave();
+}
+
+/* Recorded here and now: once the job has unwound, its memory looks free. */
+void note_refusal(size_t size)
+{
+    /* A job that probes for the largest size it can get is refused over and over. */
+    enum { LEAST_INTERVAL_NS = 100 * 1000 * 1000 };
+    static uint64_t last;
+    if (errno == EINVAL || !tap.active || !enter())
+        return;
+    struct resident resident;
+    if (now_ns() - last > LEAST_INTERVAL_NS && layout_measure(&resident)) {
+        uint32_t site = sites_here();
+        sites_publish(site);
+        layout_write(&resident, STREAM_TAIL);
+        journal_event("refusal");
+        journal_number(",\"size\":", size < INT64_MAX ? size : INT64_MAX);
+        journal_number(",\"site\":", site);
+        journal_text("}\n");
+        journal_close();
+        last = now_ns();
+    }
+    leave();
+}
+
+static uint32_t site_here(void)
+{
+    if (!enter())
+        return 0;
+    uint32_t site = sites_here();
+    leave();
+    return site;
+}
+
+static uint32_t site_of(uint64_t address)
+{
+    if (!enter())
+        return 0;
+    struct block *block = blocks_find(address, true);
+    uint32_t site = block ? (uint32_t)block->site : 0;
+    leave();
+    return site;
+}
+
+static void publish_site(uint32_t site)
+{
+    if (!enter())
+        return;
+    sites_publish(site);
+    journal_close();
+    leave();
+}
+
+static uint64_t copy_blocks(struct block *into, uint64_t most)
+{
+    if (!enter())
+        return 0;
+    uint64_t count = 0;
+    for (uint64_t slot = 0; slot < tap.slots && count < most; slot++)
+        if (tap.blocks[slot].address)
+            into[count++] = tap.blocks[slot];
+    leave();
+    return count;
+}
+
+struct tap tap = {
+    .magic = "whyoom tap table",
+    .rise_bar = UINT64_MAX,
+    .site_here = site_here,
+    .site_of = site_of,
+    .publish_site = publish_site,
+    .copy_blocks = copy_blocks,
+};
+
+EXPORT struct tap *whyoom_tap(void) { return &tap; }
+
+/* Holding the lock over fork could deadlock with an allocator that maps under its own lock.
+ * So the child checks: if another thread was mid-update, the table cannot be trusted. */
+static void in_child(void)
+{
+    int error = errno;
+    bool torn = pthread_mutex_trylock(&lock) != 0;
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (torn)
+        blocks_forget();
+    on_main_thread = true;
+    tap.forked = true;
+    journal_restart();
+    sites_unpublish_all();
+    crest_start();
+    errno = error;
+}
+
+/* A wrapper script that sets PYTHONPATH afresh would otherwise shut the probe out. */
+static void keep_probe_reachable(void)
+{
+    const char *boot = getenv("WHYOOM_BOOT"), *path = getenv("PYTHONPATH");
+    char *joined;
+    if (!boot || (path && strstr(path, boot)) || asprintf(&joined, "%s%s%s", boot, path && *path ? ":" : "", path ? path : "") < 0)
+        return;
+    setenv("PYTHONPATH", joined, 1);
+    free(joined);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    int error = errno;
+    if (journal_start(getenv("WHYOOM_RECORDING"))) {
+        on_main_thread = syscall(SYS_gettid) == getpid();
+        pthread_atfork(NULL, NULL, in_child);
+        crest_start();
+        tap.active = hooks_start();
+        if (hooks_in_python())
+            keep_probe_reachable();
+    }
+    errno = error;
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+    if (!tap.active || !enter())
+        return;
+    crest_at_exit();
+    leave();
+}

@@ -1,0 +1,67 @@
+/* The tap's public face: what the probe's extension calls, and what the supervisor reads.
+ *
+ * `struct block` and the head of `struct tap` are mirrored in supervisor/tap.py and
+ * probe/blocks.py. They never reach a recording, so they may change between releases. */
+#pragma once
+
+#include <stdint.h>
+
+enum block_kind {
+    BLOCK_MALLOC,    /* from malloc and its relatives */
+    BLOCK_MAPPING,   /* an anonymous mapping that some library made for itself */
+    BLOCK_OBJECTS,   /* a mapping made by the language's runtime, for its own heap */
+    BLOCK_ALLOCATOR, /* a mapping made by jemalloc or tcmalloc; malloc blocks lie inside it */
+};
+
+struct block {
+    uint64_t address; /* 0 in a vacant slot */
+    uint64_t size, serial, kind, site, tick, step;
+    uint32_t stage, next;
+};
+
+struct frame {
+    const void *code;
+    uint64_t fingerprint; /* tells apart code objects that reuse one address */
+    int offset;
+};
+
+enum { TEXT_MAX = 1024 };
+
+struct place {
+    char file[TEXT_MAX], function[TEXT_MAX];
+    int line;
+};
+
+/* How the tap reads a language's stack. Both run inside malloc, without the runtime's lock. */
+struct language {
+    int (*stack)(struct frame *innermost_first, int most);
+    void (*describe)(const struct frame *, struct place *);
+};
+
+struct tap {
+    char magic[24];
+    uint64_t image; /* with the pid, names this program image: fork and exec change it */
+    struct block *blocks;
+    uint64_t slots;  /* how many of `blocks` have ever been used */
+    int64_t small;   /* bytes in malloc allocations too small to be blocks */
+    uint64_t active; /* whether malloc really passes through the tap */
+    uint64_t forked; /* whether this image was forked from another, and shares pages with it */
+    uint64_t tick, step, stage;
+
+    uint64_t large;   /* bytes in malloc blocks */
+    uint64_t objects; /* bytes in the language's heap */
+    uint64_t top;     /* the most live bytes since the probe last reset it */
+    uint64_t rise_bar;
+    void (*on_rise)(void); /* called once, on the main thread, when live bytes pass `rise_bar` */
+    const struct language *language;
+
+    uint32_t (*site_here)(void);
+    uint32_t (*site_of)(uint64_t address);
+    void (*publish_site)(uint32_t site);
+    uint64_t (*copy_blocks)(struct block *into, uint64_t most);
+};
+
+static inline uint64_t tap_live(const struct tap *tap)
+{
+    return tap->large + tap->objects + (tap->small > 0 ? (uint64_t)tap->small : 0);
+}

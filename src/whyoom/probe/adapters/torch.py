@@ -1,0 +1,180 @@
+"""PyTorch: its passes, backward passes and steps, and its tensors.
+
+Lightning, the Hugging Face Trainer and accelerate need nothing of their own, because all of them
+come down to calling a module, running the autograd engine and stepping an optimizer.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from .. import guest
+from ..objects import is_a, leaves
+from .base import Adapter, Array
+from .torch_graphs import Graphs, saved_tensors
+from .torch_loaders import Loaders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..probe import Probe
+    from ..progress import Pass
+
+
+class Torch(Adapter):
+    name = "torch"
+    needs = ("torch.nn", "torch.autograd", "torch.optim", "torch.utils.data", "torch.compiler")
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__(probe)
+        torch = self._torch = sys.modules["torch"]
+        self.types = (torch.Tensor,)
+        self.namespaces = {"_modules": None, "_parameters": "parameter", "_buffers": "parameter"}
+        self.owners = {torch.optim.Optimizer: "optimizer"}
+        self._progress = probe.progress
+        self._base = torch.Tensor.__mro__[1]
+        self._plain = torch._C.DisableTorchFunction  # no subclass and no mode sees what the probe asks
+        self._is_compiling = torch.compiler.is_compiling
+        self._is_tracing = torch._C._is_tracing
+        self._worker_info = torch.utils.data.get_worker_info
+        self._next_node = torch._C._autograd._get_sequence_nr
+        self._graphs = Graphs(probe.progress)
+        self._model = 0
+        self._pass: Pass | None = None
+        self._inputs: list[int] = []
+        self._in_backward = self._saw_a_model = False
+
+        guest.shield(torch._C._dynamo.eval_frame.set_eval_frame)
+        guest.watch(torch.nn.Module.__call__, self._before_forward, self._after_forward, True)
+        engine = torch.autograd._engine_run_backward
+        guest.watch(engine, self._before_backward, self._after_backward, True)
+        if sys.version_info[:2] == (3, 11):  # a partial makes it a call from C, which cannot be inlined
+            torch.autograd._engine_run_backward = sys.modules["functools"].partial(engine)
+        self._watch_optimizers()
+        Loaders(self)
+
+    def _watch_optimizers(self) -> None:
+        is_compiling, progress = self._is_compiling, self._progress
+
+        # torch.compile traces into these hooks, and must find nothing in them.
+        def before(optimizer: object, arguments: object, keywords: object) -> None:
+            if not is_compiling():
+                guest.quietly(progress.begin_optimizer)
+
+        def after(optimizer: object, arguments: object, keywords: object) -> None:
+            if not is_compiling():
+                guest.quietly(progress.end_optimizer, id(optimizer))
+
+        hooks = sys.modules["torch.optim.optimizer"]
+        hooks.register_optimizer_step_pre_hook(before)
+        hooks.register_optimizer_step_post_hook(after)
+        progress.has_optimizer = self._has_optimizer
+
+    def _has_optimizer(self) -> bool:
+        """PyTorch marks a class's `step` when the first such optimizer is made."""
+        classes = [self._torch.optim.Optimizer]
+        for kind in classes:
+            classes += type.__subclasses__(kind)
+        return any(getattr(kind.__dict__.get("step"), "hooked", False) for kind in classes)
+
+    def is_busy(self) -> bool:
+        return bool(self._progress.backward_depth or self._is_compiling() or self._is_tracing())
+
+    def _before_forward(self, arguments: tuple[Any, ...]) -> None:
+        attributes = guest.attributes(arguments[0]) or {}
+        if not _has_parameters(attributes) or self.is_busy() or self._worker_info() is not None:
+            return
+        self.arguments = tuple(map(id, arguments[1:]))
+        shape, size, address, self._inputs = None, 0, 0, []
+        with self._plain():
+            for tensor in leaves(arguments[1:], self.types):
+                if self._has_storage(tensor):
+                    self._inputs.append(self._base.data_ptr(tensor))
+                    if tensor.nbytes > size:
+                        shape, size, address = tuple(tensor.shape), tensor.nbytes, self._inputs[-1]
+        self._saw_a_model, self._model = True, id(arguments[0])
+        training, graph = bool(attributes.get("training")), self._torch.is_grad_enabled()
+        self._pass = self._progress.begin_pass(guest.site_here(), training, graph, shape, size, address)
+        self._pass.nodes = (self._next_node(), 0)
+
+    def _after_forward(self, module: object, output: object) -> None:
+        current = self._pass
+        if current is None or id(module) != self._model:
+            return
+        self._pass = None
+        current.nodes = (current.nodes[0], self._next_node())
+        with self._plain():
+            tensors = [tensor for tensor in leaves(output, self.types) if self._has_storage(tensor)]
+            if tensors:
+                current.output_shape = tuple(max(tensors, key=self._base.numel).shape)
+            # A model may take gradients inside itself, and leave no graph behind.
+            current.graph = current.nodes[1] > current.nodes[0] and (not tensors or any(t.requires_grad for t in tensors))
+        if current.graph:
+            self._graphs.await_backward(current)
+        self._progress.end_forward()
+
+    def _before_backward(self, arguments: tuple[Any, ...]) -> None:
+        if self.is_busy():
+            return
+        self._in_backward = True
+        with self._plain():
+            self._graphs.note_backward(arguments[0], self._torch.Tensor)
+        self._progress.begin_backward(accumulates=arguments[-1] is True)
+
+    def _after_backward(self, outputs: object, gradients: object) -> None:
+        if not self._in_backward:
+            return
+        self._in_backward = False
+        self._progress.end_backward()
+        if not self._saw_a_model:  # a job of bare tensors: its backward passes keep the time
+            self._progress.begin_bare_pass(guest.site_here())
+
+    def _has_storage(self, tensor: Any) -> bool:
+        """Sparse, nested, fake and wrapper tensors have none of their own, or no plain shape."""
+        plain = type(tensor).__torch_dispatch__ is self._torch.Tensor.__torch_dispatch__
+        return plain and self._torch._C._has_storage(tensor) and not tensor.is_nested and not _is_wrapped(self._torch, tensor)
+
+    def _array(self, tensor: Any) -> Array | None:
+        if not self._has_storage(tensor) or not tensor.is_cpu:
+            return None
+        start, item = self._base.data_ptr(tensor), self._base.element_size(tensor)
+        address = start - self._base.storage_offset(tensor) * item
+        size = self._base.untyped_storage(tensor).nbytes() if start else 0
+        array = Array(address, size, self._base.numel(tensor) * item, tuple(tensor.shape), str(tensor.dtype)[len("torch.") :], self.name)
+        if start in self._inputs and tensor.grad_fn is None:
+            array.role = "input"
+        return array
+
+    def describe(self, value: Any) -> Array | None:
+        with self._plain():
+            try:
+                array = self._array(value)
+                if array is None or not (value.requires_grad or is_a(value, self._torch.nn.Parameter)):
+                    return array
+                array.graph = value.grad_fn
+            except RuntimeError:  # as from a view whose base was changed in place
+                return None
+            if array.graph is not None:
+                array.age = array.graph._sequence_nr()
+            elif value.is_leaf:
+                array.role = "input" if array.role == "input" and not is_a(value, self._torch.nn.Parameter) else "parameter"
+                array.gradient = None if value.grad is None else self._array(value.grad)
+        return array
+
+    def saved_by(self, head: Any, seen: dict[int, object]) -> list[Array]:
+        with self._plain():
+            arrays = [self._array(tensor) for tensor in saved_tensors(head, seen, self.types)]
+        return [array for array in arrays if array]
+
+
+def _is_wrapped(torch: Any, tensor: Any) -> bool:
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor))
+
+
+def _has_parameters(attributes: dict[str, Any]) -> bool:
+    """Losses, metrics and transforms are modules too, but no models."""
+    if attributes.get("_parameters"):
+        return True
+    children = attributes.get("_modules")
+    return bool(children) and any(_has_parameters(guest.attributes(child) or {}) for child in children.values())  # type: ignore[union-attr]

@@ -1,0 +1,101 @@
+"""Autograd graphs: what they keep, and which of them a backward pass goes through."""
+
+from __future__ import annotations
+
+import time
+
+from .. import guest
+from ..looks import Budget
+from ..objects import leaves
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from ..progress import Pass, Progress
+
+MOST_NODES = 100_000  # in one look, about a third of a second
+MOST_WAITING = 4096
+MOST_MISSES = 3  # a GAN's generator is reached only by the second backward pass
+MOST_PATTERNS = 256
+
+_saved_names: dict[type, list[str]] = {}
+
+
+def _nodes(head: Any, seen: dict[int, object]) -> Iterator[Any]:
+    """`seen` keeps each node's wrapper alive, without which its id would not last."""
+    stack = [head]
+    while stack and len(seen) < MOST_NODES:
+        node = stack.pop()
+        if node is not None and id(node) not in seen:
+            seen[id(node)] = node
+            yield node
+            stack += [following for following, _ in node.next_functions]
+
+
+def saved_tensors(head: Any, seen: dict[int, object], tensor_types: tuple[type, ...]) -> list[Any]:
+    """Reads `_raw_saved_*`: the plain `_saved_*` would fire unpack hooks and recompute checkpoints."""
+    found: list[Any] = []
+    for node in _nodes(head, seen):
+        kind = type(node)
+        if kind not in _saved_names:
+            _saved_names[kind] = [name for name in dir(kind) if name.startswith("_raw_saved_")]
+        for name in _saved_names[kind]:
+            try:
+                saved = getattr(node, name)
+                for each in saved if type(saved) is tuple else (saved,):
+                    found += leaves(getattr(each, "data", None), tensor_types)
+            except RuntimeError:  # a backward pass has freed it
+                pass
+        found += leaves(guest.attributes(node), tensor_types)  # what a custom function put on its context
+    return found
+
+
+class Graphs:
+    """Marks each pass that recorded a graph with whether a backward pass used it."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._waiting: list[Pass] = []
+        self._patterns: dict[tuple[int, ...], list[bool]] = {}
+        self._budget = Budget(0.1, 0.002)
+
+    def await_backward(self, recorded: Pass) -> None:
+        self._waiting.append(recorded)
+        if len(self._waiting) > MOST_WAITING:
+            self._judge(self._waiting.pop(0), False)
+
+    def note_backward(self, outputs: Any, tensor_type: type) -> None:
+        waiting = self._waiting
+        if len(waiting) == 1 and not waiting[0].misses:
+            self._judge(waiting.pop(), True)
+        elif waiting:
+            # Loops repeat themselves, so each pattern of passes is followed through the graph once.
+            pattern = (guest.site_here(), *[each.site * 2 + each.training for each in waiting])
+            used = self._patterns.get(pattern) or guest.thoroughly(lambda: self._follow(outputs, tensor_type, pattern))
+            for each, is_used in zip(waiting, used):
+                self._judge(each, is_used)
+            self._waiting = [each for each in waiting if not each.backward and each.misses < MOST_MISSES]
+
+    def _judge(self, recorded: Pass, used: bool) -> None:
+        changed, recorded.backward = recorded.backward != used, used
+        recorded.misses += not used
+        if changed and recorded.written and recorded is not self._progress.current:
+            self._progress.write(recorded, "peak")
+
+    def _follow(self, outputs: Any, tensor_type: type, pattern: tuple[int, ...]) -> list[bool]:
+        """When it cannot be known, a graph counts as used: a false alarm is worse than a miss."""
+        if not self._budget.allows():
+            return [True] * len(self._waiting)
+        began = time.monotonic()
+        seen: dict[int, object] = {}
+        numbers: set[int] = set()
+        for output in outputs:
+            head = output.grad_fn if issubclass(type(output), tensor_type) else getattr(output, "node", None)
+            numbers.update([node._sequence_nr() for node in _nodes(head, seen)])
+        used = [len(seen) >= MOST_NODES or not numbers.isdisjoint(range(*each.nodes)) for each in self._waiting]
+        if len(self._patterns) < MOST_PATTERNS:
+            self._patterns[pattern] = used
+        self._budget.charge(began)
+        return used

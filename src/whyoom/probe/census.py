@@ -1,0 +1,143 @@
+"""One look: every array that can be found, each storage given to one role and one holder."""
+
+from __future__ import annotations
+
+from ..record.terms import FORWARD, LOSS
+from .blocks import Blocks
+from .chains import Chains
+from .cycles import Garbage
+from .holdings import Holding, Storage
+from .roots import Roots
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+    from typing import Any
+
+    from .adapters.base import Adapter, Array
+    from .chains import Node
+    from .probe import Probe
+
+# A storage that plays several roles counts for the first. What a graph merely shares with
+# something older, such as a slice of the data set, stays with its other holder.
+_RANKS = {"parameter": 0, "gradient": 1, "optimizer": 2, "input": 3, "saved": 4, "array": 5, "shared": 6, "garbage": 7}
+_MODEL_STATE = ("parameter", "gradient", "optimizer")
+MOST_NAMED = 40
+
+
+class Census:
+    def __init__(self, probe: Probe, failure: TracebackType | None, everything: bool) -> None:
+        self._probe = probe
+        self._blocks = Blocks()
+        self._roots = Roots(probe.libraries, failure)
+        self._storages: dict[int, Storage] = {}
+        self._holdings: dict[object, Holding] = {}
+        self._holdings_of_nodes: dict[tuple[str, int], Holding] = {}
+        self._parameter_shapes: set[tuple[int, ...]] = set()
+        self._adapters = {kind: adapter for adapter in probe.adapters for kind in adapter.types}
+        # In a forked worker, the search of the whole heap would only find the parent's arrays again.
+        everything = everything and (not probe.forked or probe.progress.backwards > 0)
+        objects, parents, garbage = self._roots.walk(tuple(self._adapters), everything)
+        self._chains = Chains(
+            self._roots,
+            objects,
+            parents,
+            {name: role for adapter in probe.adapters for name, role in adapter.namespaces.items()},
+            {kind: role for adapter in probe.adapters for kind, role in adapter.owners.items()},
+            tuple(argument for adapter in probe.adapters for argument in adapter.arguments),
+        )
+        self._count_reachable()
+        self._count_garbage(Garbage(garbage, tuple(self._adapters)))
+
+    def _adapter_for(self, value: object) -> Adapter | None:
+        return next((adapter for kind, adapter in self._adapters.items() if issubclass(type(value), kind)), None)
+
+    def _count_reachable(self) -> None:
+        heads: list[tuple[int, int, Adapter, Any, Node]] = []
+        for node in self._chains.nodes:
+            adapter = self._adapter_for(node.value)
+            array = adapter and adapter.describe(node.value)
+            if adapter is None or array is None:
+                continue
+            role = node.role or array.role
+            holding = self._holding(role, node)
+            holding.note(array, node)
+            self._claim(array, role, holding, holding.sampling)
+            if role == "parameter":
+                self._parameter_shapes.add(array.shape)
+            if array.gradient:
+                self._claim(array.gradient, "gradient", self._holding("gradient", node))
+            if array.graph is not None:
+                heads.append((array.age, len(heads), adapter, array.graph, node))
+        # Oldest first, so that a long history goes to the tensor that carries it on, not to the latest loss.
+        seen: dict[int, object] = {}
+        for _, _, adapter, head, node in sorted(heads, key=lambda entry: entry[:2]):
+            known, holding = len(seen), self._holding("saved", node)
+            for array in adapter.saved_by(head, seen):
+                holding.note(array, node)
+                self._claim(array, "saved", holding)
+            holding.nodes += len(seen) - known
+
+    def _count_garbage(self, garbage: Garbage) -> None:
+        seen: dict[int, object] = {}
+        for value in garbage.arrays:
+            adapter = self._adapter_for(value)
+            array = adapter and adapter.describe(value)
+            if adapter is None or array is None:
+                continue
+            arrays = [array, *(adapter.saved_by(array.graph, seen) if array.graph is not None else ())]
+            blocks = [self._blocks.around(each.address) for each in arrays]
+            key = ("garbage", next((block.site for block in blocks if block), 0))
+            if key not in self._holdings:
+                cycle = garbage.cycle_holding(value)
+                self._holdings[key] = self._holdings.setdefault(("garbage", cycle.path), Holding("garbage", cycle=cycle))
+            for each in arrays + ([array.gradient] if array.gradient else []):
+                self._holdings[key].note(each, None)
+                self._claim(each, "garbage", self._holdings[key])
+
+    def _holding(self, role: str, node: Node) -> Holding:
+        holder = node.lineage()[0] if role in _MODEL_STATE else node.holder
+        holding = self._holdings_of_nodes.get((role, id(holder)))
+        if holding is None:
+            key = (role, id(holder.root) if holder.root.scope or holder.root.users else 0, self._chains.text(holder, keys=False))
+            holding = self._holdings_of_nodes[role, id(holder)] = self._holdings.setdefault(key, Holding(role))
+            holding.holders.append(holder)
+        return holding
+
+    def _claim(self, array: Array, role: str, holding: Holding, sampling: float = 1) -> None:
+        if not array.size:
+            return
+        block = self._blocks.around(array.address)
+        if role == "saved" and not (block and block.stage in (FORWARD, LOSS)):
+            role = "shared"
+        storage = self._storages.setdefault(block.address if block else array.address, Storage(array.size, block))
+        storage.viewed += int(array.viewed * sampling)
+        if storage.holding is None or _RANKS[role] < storage.rank:
+            storage.holding, storage.rank = holding, _RANKS[role]
+
+    def unclaimed(self) -> int:
+        """Bytes in blocks that no array explains, apart from those the current pass has just made."""
+        tick = self._probe.progress.tick
+        old = [block for block in self._blocks.all if not tick or block.tick < tick]
+        return sum(block.size for block in old if block.address not in self._storages)
+
+    def holdings(self, live: int) -> list[dict[str, object]]:
+        """As `record.events.Holding`: the largest by name, and the rest of each role together."""
+        for storage in self._storages.values():
+            if storage.holding:
+                storage.holding.storages.append(storage)
+                storage.holding = None  # a cycle here would keep the job's arrays alive
+        distinct = list({id(holding): holding for holding in self._holdings.values()}.values())
+        ranked = sorted(distinct, key=lambda holding: -holding.weight())
+        rest: dict[str, Holding] = {}
+        for holding in ranked[MOST_NAMED:]:
+            rest.setdefault(holding.role, Holding(holding.role)).storages += holding.storages
+        return [
+            {
+                **holding.sizes(self._probe.tapped),
+                **holding.names(self._chains, self._parameter_shapes),
+                **holding.lines(self._roots, self._probe.looks.stores, live),
+            }
+            for holding in (*ranked[:MOST_NAMED], *rest.values())
+            if holding.storages or holding.nodes or holding.arrays
+        ]

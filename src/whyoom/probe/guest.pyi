@@ -1,0 +1,79 @@
+"""The probe's native half, built from native/guest."""
+
+from collections.abc import Callable
+from types import CodeType, FrameType, TracebackType
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+# Start-up
+
+def connect(tap_path: bytes, /) -> bool:
+    """Find the tap, and return whether it sees this process's allocations."""
+
+def find_frames(minor: int, frame: FrameType, code: CodeType, file: str, name: str, line: int, first_local: object, /) -> bool:
+    """Check the known frame layout of this version against the caller's own frame."""
+
+def find_collector(minor: int, young_threshold: int, next_threshold: int, /) -> bool: ...
+def set_collector_count(count: int, /) -> None: ...
+
+# Running unnoticed
+
+def quietly(callback: Callable[..., object], argument: object = ..., /) -> None:
+    """Run a small callback without a trace in the collector's state. Skipped while another runs."""
+
+def thoroughly(callback: Callable[[], _T], /) -> _T:
+    """Within a quiet call, the same care for work that makes many objects."""
+
+def on_fault(is_jobs_own: Callable[[BaseException, TracebackType | None], bool], /) -> None:
+    """An exception in a quiet call reaches the job if this says so. Otherwise it retires the probe."""
+
+def shield(switch: Callable[[Any], Any], /) -> None:
+    """`switch(None)` turns a bytecode compiler off, and returns what turns it on again."""
+
+def watch(
+    function: Callable[..., Any],
+    before: Callable[[tuple[Any, ...]], None] | None,
+    after: Callable[[Any, Any], None] | None,
+    outermost_only: bool,
+    /,
+) -> None:
+    """Quietly call `before(arguments)` and `after(first argument, result or None)` around each call."""
+
+def on_rise(callback: Callable[[], None], /) -> None:
+    """Quietly call back, once, when live bytes pass the bar."""
+
+def set_rise_bar(live: int, /) -> None: ...
+def retire() -> None: ...
+
+# The tap
+
+def image() -> int: ...
+def mark(tick: int, step: int, stage: int, /) -> None: ...
+def live() -> int: ...
+def large() -> int: ...
+def top(reset: bool, /) -> int: ...
+def site_here() -> int: ...
+def site_of(address: int, /) -> int: ...
+def publish_site(site: int, /) -> None: ...
+def blocks() -> bytes: ...
+
+# Objects
+
+def stacks() -> list[tuple[CodeType, dict[str, Any], list[tuple[str, object]]]]:
+    """Every thread's frames, innermost first, as code, globals and locals."""
+
+def local_name(frame: FrameType, value: object, /) -> str | None: ...
+def attributes(instance: object, /) -> dict[str, Any] | None: ...
+def walk(
+    roots: list[object], users_end: int, libraries_end: int, targets: tuple[type, ...], everything: bool, /
+) -> tuple[list[Any], list[int], list[Any]]:
+    """The objects on a shortest chain to each target, their parents (-1 - n for root n), and the garbage.
+
+    `roots` has three parts: the user's, the libraries', and the modules' dictionaries. Modules and
+    classes are entered, and garbage is sought, only with `everything`.
+    """
+
+def trace_lines(*lines: tuple[CodeType, int]) -> None: ...
+def traced_lines() -> tuple[int, bool]:
+    """A bit for each line that has run, and whether the trace goes on."""

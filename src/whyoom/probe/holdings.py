@@ -1,0 +1,141 @@
+"""What one holder keeps alive in one role, and how that is told in the record."""
+
+from __future__ import annotations
+
+from . import guest
+from .chains import last_name
+from .objects import bound, length, type_name
+from .roots import nested
+from .stores import as_recorded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .adapters.base import Array
+    from .blocks import Block
+    from .chains import Chains, Node
+    from .cycles import Cycle
+    from .roots import Roots
+    from .stores import Store, Stores
+
+LEAST_BLOCK = 64 << 10  # the tap's
+MOST_FOLLOWED = 20_000  # of one collection's items, by the walk
+NODE_BYTES = 1024  # roughly what an autograd node costs; used only to rank holders
+
+# Reading bytecode is worth it only for a holder that could become a finding.
+NOTABLE_SHARE, LEAST_NOTABLE, NOTABLE_NODES = 0.02, 4 << 20, 500
+
+
+class Storage:
+    __slots__ = ("block", "holding", "rank", "size", "viewed")
+
+    def __init__(self, size: int, block: Block | None) -> None:
+        self.size, self.block = block.size if block else size, block
+        self.viewed = self.rank = 0
+        self.holding: Holding | None = None
+
+
+class Holding:
+    def __init__(self, role: str, cycle: Cycle | None = None) -> None:
+        self.role, self.cycle = role, cycle
+        self.holders: list[Node] = []  # several when they differ only in a key
+        self.storages: list[Storage] = []
+        self.arrays = self.nodes = 0
+        self._shapes: list[tuple[int, ...]] = []
+        self._largest: Array | None = None
+        self._example: Node | None = None
+
+    @property
+    def sampling(self) -> float:
+        """How many items each one that the walk saw stands for."""
+        return max(1, self.holders[0].length / MOST_FOLLOWED) if self.holders else 1
+
+    def note(self, array: Array, node: Node | None) -> None:
+        self.arrays += 1
+        self._shapes.append(array.shape)
+        if self._largest is None or array.size > self._largest.size:
+            self._largest, self._example = array, node
+
+    def weight(self) -> int:
+        return sum(storage.size for storage in self.storages) + self.nodes * NODE_BYTES
+
+    def _blocks(self) -> list[Block]:
+        return [storage.block for storage in self.storages if storage.block]
+
+    def sizes(self, tapped: bool) -> dict[str, object]:
+        blocks = self._blocks()
+        sites: dict[int, int] = {}
+        for block in blocks:
+            sites[block.site] = sites.get(block.site, 0) + block.size
+        for site in sites:
+            guest.publish_site(site)
+        loose = [storage for storage in self.storages if not storage.block]
+        mapped = sum(storage.size for storage in loose if tapped and storage.size >= LEAST_BLOCK)
+        small = sum(storage.size for storage in loose) - mapped
+        unseen = int(small * (self.sampling - 1))
+        ticks = {block.tick for block in blocks}
+        return {
+            "role": self.role,
+            "arrays": int(self.arrays * self.sampling),
+            "nodes": self.nodes,
+            "size": sum(storage.size for storage in self.storages) + unseen,
+            "viewed": sum(min(storage.size, storage.viewed) for storage in self.storages) + unseen,
+            "small": small + unseen,
+            "mapped": mapped,
+            "blocks": [block.serial for block in blocks],
+            "sites": sites,
+            "passes": len(ticks),
+            "steps": len({block.step for block in blocks}),
+            "first_tick": min(ticks, default=0),
+            "last_tick": max(ticks, default=0),
+        }
+
+    def names(self, chains: Chains, parameter_shapes: set[tuple[int, ...]]) -> dict[str, object]:
+        names: dict[str, object] = {}
+        if self._largest:
+            names.update(shape=self._largest.shape, dtype=self._largest.dtype, library=self._largest.library)
+        if self.cycle:
+            names.update(holder=self.cycle.holder, path=self.cycle.path)
+        elif self.holders:
+            example = self._example or self.holders[0]
+            holder = example.holder if example.holder in self.holders else self.holders[0]
+            names.update(
+                holder=chains.text(holder, keys=len(self.holders) == 1),
+                path=chains.text(example),
+                anchor=chains.text(example.first or holder),
+                scope=holder.root.scope,
+                users=holder.root.users,
+                type=type_name(holder.value),
+                length=length(holder.value),
+                bound=bound(holder.value),
+                traceback=example.traceback,
+                fed=holder.fed,
+                twins=sum(shape in parameter_shapes for shape in self._shapes),
+            )
+        return names
+
+    def lines(self, roots: Roots, stores: Stores, live: int) -> dict[str, object]:
+        notable = self.weight() > max(live * NOTABLE_SHARE, LEAST_NOTABLE) or self.nodes > NOTABLE_NODES
+        found: list[Store] = []
+        if notable and self.cycle:
+            codes = roots.users_code(self.cycle.classes)
+            for attribute in self.cycle.attributes:
+                found = found or stores.find(codes, attribute, True)
+        elif notable and self.holders and self.role in ("saved", "array"):
+            holder = self.holders[0]
+            found = stores_into(holder, roots, stores)
+            gathers = len({block.tick for block in self._blocks()}) > 2 or self.nodes > NOTABLE_NODES
+            if gathers or holder.length > 1 or (self._example and self._example.traceback):
+                stores.confirm(found)
+        return {"stores": as_recorded(found)} if found else {}
+
+
+def stores_into(holder: Node, roots: Roots, stores: Stores) -> list[Store]:
+    name, is_attribute = last_name(holder)
+    code = holder.root.code
+    if code and name == holder.root.name and not is_attribute:
+        codes = [inner for inner in nested([code]) if inner is code or name in inner.co_freevars] if holder.root.users else []
+    else:
+        codes = roots.users_code([type(node.value) for node in holder.lineage()])
+        if not is_attribute:  # a global or a closure's variable, not some function's own local of that name
+            codes = [each for each in codes if name not in each.co_varnames or name in each.co_cellvars]
+    return stores.find(codes, name, is_attribute)

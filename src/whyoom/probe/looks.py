@@ -1,0 +1,103 @@
+"""When to look. Counters are read all the time; a look takes milliseconds, so it has a budget."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from . import guest
+from .census import Census
+from .stores import Stores
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
+    from .probe import Probe
+
+# Memory that has risen this much is worth another look; blocks in between are known by their site.
+RISE, LEAST_RISE = 1.12, 16 << 20
+GREAT_RISE = 1.5  # is looked at whatever the budget says: there can only be a few
+LATER = 1.5  # each routine look comes this many times further into the job
+FIRST_OCCURRENCES = 2  # of a new kind of pass, a backward pass or a step
+LEAST_LARGE = 16 << 20  # before the first pass, less than this in blocks is just imports
+
+# Searching the whole heap costs ten times a look, so it needs this much that no root explains.
+UNCLAIMED_SHARE, LEAST_UNCLAIMED = 0.05, 16 << 20
+
+
+class Budget:
+    """Seconds that may be spent: some at the start, and then a share of the time that has passed."""
+
+    def __init__(self, allowance: float, share: float) -> None:
+        self._left, self._share, self._since = allowance, share, time.monotonic()
+
+    def allows(self) -> bool:
+        return self._left + (time.monotonic() - self._since) * self._share > 0
+
+    def charge(self, began: float) -> None:
+        self._left -= time.monotonic() - began
+
+
+class Looks:
+    def __init__(self, probe: Probe) -> None:
+        self.stores = Stores(probe)
+        self._probe = probe
+        self._routine, self._rising = Budget(0.2, 0.002), Budget(0.8, 0.005)
+        self._highest = self._floor_bar = self._unclaimed_in_vain = 0
+        self._next_tick = 4.0
+
+    def arm(self) -> None:
+        guest.on_rise(self._on_rise)
+        guest.set_rise_bar(_bar_above(guest.live()))
+
+    def _on_rise(self) -> None:
+        live = guest.live()
+        worth_it = self._probe.progress.tick or guest.large() > LEAST_LARGE
+        if worth_it and (live > self._highest * GREAT_RISE or self._rising.allows()):
+            self._within(self._rising)
+        guest.set_rise_bar(_bar_above(max(live, self._highest)))
+
+    def at_pass(self, calls: int) -> None:
+        progress = self._probe.progress
+        self.stores.collect_trace()
+        if progress.current.floor > self._floor_bar and self._rising.allows():
+            self._floor_bar = _bar_above(progress.current.floor)
+            self._within(self._rising)
+        elif calls <= FIRST_OCCURRENCES or progress.tick >= self._next_tick:
+            self._next_tick = max(self._next_tick, progress.tick * LATER)
+            if self._routine.allows():
+                self._within(self._routine)
+
+    def at_stage(self, occurrence: int) -> None:
+        if occurrence == 1 or (occurrence <= FIRST_OCCURRENCES and self._routine.allows()):
+            self._within(self._routine)
+
+    def _within(self, budget: Budget) -> None:
+        began = time.monotonic()
+        self.take()
+        budget.charge(began)
+
+    def take(self, failure: TracebackType | None = None) -> None:
+        """`failure` is the traceback of an error that ended the job; its frames count as running."""
+        probe = self._probe
+        if not probe.adapters or any(adapter.is_busy() for adapter in probe.adapters) or sys.is_finalizing():
+            return
+        self.stores.collect_trace()
+        probe.progress.flush()
+        guest.thoroughly(lambda: self._look(failure))
+
+    def _look(self, failure: TracebackType | None) -> None:
+        live, position = guest.live(), self._probe.progress.position()
+        census = Census(self._probe, failure, everything=False)
+        unclaimed = census.unclaimed()
+        if unclaimed > max(live * UNCLAIMED_SHARE, LEAST_UNCLAIMED, self._unclaimed_in_vain * GREAT_RISE):
+            census = Census(self._probe, failure, everything=True)
+            self._unclaimed_in_vain = census.unclaimed()
+        self._highest = max(self._highest, live)
+        keep = "peak" if live * RISE > self._highest else "tail"
+        self._probe.write({"type": "look", **position, "live": live, "holdings": census.holdings(live)}, keep)
+
+
+def _bar_above(live: int) -> int:
+    return int(max(live * RISE, live + LEAST_RISE))

@@ -1,0 +1,94 @@
+"""Asks about the job's objects without running any of their code.
+
+`isinstance`, `len`, `vars` and `getattr` can all be overridden, so none of them is used on an
+object of unknown type.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import guest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from typing import Any
+
+
+def _example() -> Iterator[None]:
+    yield
+
+
+FUNCTION, CODE, GENERATOR, MODULE = type(_example), type(_example.__code__), type(_example()), type(sys)
+_MEMBER = type(FUNCTION.__dict__["__globals__"])
+_BUILT_IN_COLLECTIONS = (list, dict, tuple, set)
+_WITHOUT_ARRAYS = (type, MODULE, FUNCTION, int, float, str, type(None))
+
+name_of_class = type.__dict__["__name__"].__get__
+ancestors = type.__dict__["__mro__"].__get__
+
+
+def is_a(value: object, kind: type | tuple[type, ...]) -> bool:
+    return issubclass(type(value), kind)
+
+
+def type_name(value: object) -> str:
+    return str(name_of_class(type(value)))
+
+
+def namespace_of_class(kind: type) -> Mapping[str, Any]:
+    namespace: Mapping[str, Any] = type.__dict__["__dict__"].__get__(kind)
+    return namespace
+
+
+def collection_type(value: object) -> Any:
+    """The built-in collection that `value` is an instance of, if any."""
+    collections = sys.modules.get("_collections")
+    for kind in (*_BUILT_IN_COLLECTIONS, collections.deque) if collections else _BUILT_IN_COLLECTIONS:
+        if is_a(value, kind):
+            return kind
+    return None
+
+
+def length(value: object) -> int | None:
+    kind = collection_type(value)
+    return kind.__len__(value) if kind else None
+
+
+def bound(value: object) -> int | None:
+    kind = collection_type(value)
+    return kind.maxlen.__get__(value) if kind and kind not in _BUILT_IN_COLLECTIONS else None
+
+
+def fields(value: object) -> list[tuple[str, object]]:
+    """An instance's attributes, from its dictionary and its slots."""
+    if is_a(value, type):
+        return []
+    found = [(name, item) for name, item in list((guest.attributes(value) or {}).items()) if type(name) is str]
+    for kind in ancestors(type(value)):
+        for name, descriptor in list(namespace_of_class(kind).items()):
+            if type(descriptor) is _MEMBER:
+                try:  # noqa: SIM105 (contextlib may not be loaded)
+                    found.append((name, descriptor.__get__(value)))
+                except AttributeError:
+                    pass
+    return found
+
+
+def leaves(value: Any, kinds: tuple[type, ...], depth: int = 4, most: int = 32) -> list[Any]:
+    """The arrays in a batch, which may be nested in tuples, lists, mappings and plain objects."""
+    kind = type(value)
+    if issubclass(kind, kinds):
+        return [value]
+    if not depth or issubclass(kind, _WITHOUT_ARRAYS):
+        return []
+    if issubclass(kind, (tuple, list)):
+        items = (tuple if issubclass(kind, tuple) else list).__getitem__(value, slice(most))
+    else:
+        mapping = value if issubclass(kind, dict) else guest.attributes(value) or {}
+        items = list(dict.values(mapping)) if dict.__len__(mapping) <= most else []
+    found = []
+    for item in items:
+        found += leaves(item, kinds, depth - 1, most)
+    return found

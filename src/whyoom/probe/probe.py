@@ -1,0 +1,136 @@
+"""The probe of one process: it attaches adapters, writes the journal, and sees the job out."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+
+from ..record.journal import Journal, encode
+from . import guest
+from .adapters import ADAPTERS
+from .looks import Looks
+from .progress import Progress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
+    from .adapters.base import Adapter
+
+# An error that has all of these phrases is a sign of that trouble.
+_SIGNS = {
+    "shm": ("</torch_", "no space left on device"),
+    "bus": ("bus error",),
+    "host": ("allocate memory",),
+    "killed": ("killed by signal: killed",),
+}
+_SUPERVISOR_PATIENCE = 30.0
+
+
+class Probe:
+    def __init__(self, folder: str, tapped: bool) -> None:
+        self.tapped = tapped
+        self.adapters: list[Adapter] = []
+        self.libraries: tuple[str, ...] = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
+        self.looks = Looks(self)
+        self.progress = Progress(self, int(os.environ.get("WHYOOM_STEPS", "0")))
+        self._folder = folder
+        self._journal: Journal | None = None
+        self._preamble: list[dict[str, object]] = []
+        self._awaited = list(ADAPTERS)
+        self._pid = os.getpid()
+
+    def install(self) -> None:
+        guest.on_fault(self._is_jobs_own)
+        guest.watch(sys.modules["_frozen_importlib"]._find_and_load, None, self._imported, False)
+        atexit.register(guest.quietly, self.finish)
+
+    @property
+    def forked(self) -> bool:
+        return os.getpid() != self._pid
+
+    def write(self, event: dict[str, object], keep: str = "tail") -> None:
+        """A process that has nothing to say leaves no file. After a fork, the child starts its own."""
+        if self._journal is None or self._journal.image != guest.image():
+            self._journal = Journal(self._folder, "probe", guest.image())
+            for earlier in self._preamble:
+                self._journal.write(encode(earlier), "head")
+        self._journal.write(encode(event), keep)
+
+    def notice(self, text: str) -> None:
+        self.write({"type": "notice", "text": text}, "head")
+
+    def _imported(self, name: object, module: object) -> None:
+        for kind in self._awaited:
+            if kind.is_loaded():
+                self._awaited.remove(kind)
+                self._attach(kind)
+                return
+
+    def _attach(self, kind: type[Adapter]) -> None:
+        module = sys.modules[kind.name]
+        version, folder = str(module.__dict__.get("__version__")), os.path.dirname(module.__file__ or "")
+        self.libraries += (folder + "/",)
+        self._preamble.append({"type": "framework", "name": kind.name, "version": version, "folder": folder + "/"})
+        if self._journal:
+            self.write(self._preamble[-1], "head")
+        try:
+            self.adapters.append(kind(self))
+        except (AttributeError, KeyError, TypeError, RuntimeError) as error:
+            self.notice(f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}.")
+        self.looks.arm()
+
+    def _is_jobs_own(self, error: BaseException, traceback: TracebackType | None) -> bool:
+        """A signal handler runs in whatever code is current, ours included, and may raise."""
+        signals = sys.modules["_signal"]
+        handlers = [signals.getsignal(number) for number in range(1, signals.NSIG)]
+        codes = [getattr(getattr(handler, "__func__", handler), "__code__", None) for handler in handlers]
+        place = ""
+        while traceback:
+            code = traceback.tb_frame.f_code
+            if code in codes:
+                return True
+            place, traceback = f" at {os.path.basename(code.co_filename)}:{traceback.tb_lineno}", traceback.tb_next
+        self.notice(f"The probe stopped after a fault of its own ({type(error).__name__}{place}); the job went on.")
+        return False
+
+    def finish(self, stopped: bool = False) -> None:
+        error = sys.__dict__.get("last_value")
+        if self.progress.tick or error is not None or self._journal:
+            self.progress.finish()
+            self.looks.take(failure=sys.__dict__.get("last_traceback"))
+            name = None if error is None else type(error).__name__
+            facts = {"batches": self.progress.batches, "stopped": stopped, "error": name, "sign": _sign_of(error)}
+            self.write({"type": "exit", **self.progress.position(), **facts}, "head")
+        guest.retire()
+
+    def stop(self) -> None:
+        """Wait to be ended with the rest of the tree.
+
+        Exiting would let a wrapper script take a job that was cut short for one that succeeded.
+        """
+        self.finish(stopped=True)
+        for stream in (sys.stdout, sys.stderr):
+            try:  # noqa: SIM105 (contextlib may not be loaded)
+                stream.flush()
+            except (AttributeError, OSError, ValueError, RuntimeError):
+                pass
+        try:
+            os.close(os.open(os.path.join(self._folder, f"{os.getpid()}.stop"), os.O_WRONLY | os.O_CREAT, 0o666))
+            time.sleep(_SUPERVISOR_PATIENCE)
+        finally:
+            os.kill(os.getpid(), sys.modules["_signal"].SIGKILL)
+
+
+def _sign_of(error: BaseException | None) -> str | None:
+    words = ""
+    for _ in range(8):
+        if error is None:
+            break
+        if isinstance(error, MemoryError):
+            return "host"
+        words += " ".join([argument.lower() for argument in error.args if type(argument) is str])
+        error = error.__cause__ or error.__context__
+    return next((sign for sign, phrases in _SIGNS.items() if all(phrase in words for phrase in phrases)), None)

@@ -1,0 +1,172 @@
+"""Passes, steps and stages, from what an adapter sees. This runs several times in every step.
+
+A step is an optimizer's step. In a job that has no optimizer it is a backward pass and the
+hand-written update after it, and in a job that has neither it is a batch.
+"""
+
+from __future__ import annotations
+
+import time
+
+from ..record.terms import BACKWARD, BETWEEN, FORWARD, LOAD, LOSS, OPTIMIZER
+from . import guest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .probe import Probe
+
+FIRST_PASSES = 256  # are all recorded; later ones only if they stand out, or once in a while
+FIRST_OF_A_KIND = 3
+PASS_INTERVAL = 1.0
+HIGHER = 1.01
+MOST_KINDS = 4096
+
+
+class Pass:
+    """The fields of `record.events.Pass`, and what is needed to complete them."""
+
+    graph = written = False
+    backward: bool | None = None
+    output_shape: tuple[int, ...] | None = None
+    top = input_site = edition = misses = 0
+    nodes = (0, 0)  # the range of its autograd nodes' numbers
+
+    def __init__(self, tick: int, step: int, site: int, training: bool, shape: tuple[int, ...] | None, size: int) -> None:
+        self.time, self.floor = time.monotonic(), guest.live()
+        self.tick, self.step, self.site, self.training = tick, step, site, training
+        self.input_shape, self.input_bytes = shape, size
+
+
+_FIELDS = (
+    *("time", "tick", "step", "site", "training", "graph", "backward", "floor", "top"),
+    *("input_shape", "input_bytes", "input_site", "output_shape", "edition"),
+)
+
+
+class Progress:
+    def __init__(self, probe: Probe, last_step: int) -> None:
+        self.tick = self.step = self.batches = self.backwards = 0
+        self.stage = LOAD
+        self.backward_depth = 0
+        self.current = Pass(0, 0, 0, True, None, 0)
+        self.has_optimizer: Callable[[], bool] = bool
+        self._probe, self._last_step = probe, last_step
+        self._calls: dict[int, int] = {}
+        self._largest_inputs: dict[int, int] = {}
+        self._highest, self._written_at = 0, 0.0
+        self._in_optimizer = self._optimized = self._update_due = self._accumulates = False
+        self._leader = self._follower = self._stepped_at = 0
+
+    def position(self) -> dict[str, object]:
+        return {"time": time.monotonic(), "tick": self.tick, "step": self.step, "stage": self.stage}
+
+    def _enter(self, stage: int) -> None:
+        self.stage = stage
+        guest.mark(self.tick, self.step, stage)
+
+    def begin_pass(self, site: int, training: bool, graph: bool, shape: tuple[int, ...] | None, size: int, address: int) -> Pass:
+        self._count_update()
+        self._close_pass()
+        kind = site * 2 + training
+        if len(self._calls) == MOST_KINDS:
+            self._calls.clear()
+        calls = self._calls[kind] = self._calls.get(kind, 0) + 1
+        if not self.backwards and calls > self.batches:
+            if self.batches == self._last_step > 0 and not self.has_optimizer():
+                self._probe.stop()
+            self.batches = calls
+        self.tick += 1
+        current = self.current = Pass(self.tick, self.step, site, training, shape, size)
+        current.graph = graph
+        self._enter(FORWARD)
+        # Written at once, because these are the passes that a job may not survive.
+        largest = size > self._largest_inputs.get(site, 0)
+        if largest:
+            self._largest_inputs[site] = size
+            current.input_site = guest.site_of(address)
+        if largest or calls <= FIRST_OF_A_KIND:
+            self.write(current, "peak")
+        self._probe.looks.at_pass(calls)
+        return current
+
+    def begin_bare_pass(self, site: int) -> None:
+        """For a job without a model, whose next pass begins where its backward pass ends."""
+        due, self._update_due = self._update_due, False
+        current = self.begin_pass(site, True, True, None, 0, 0)
+        current.backward = True
+        self._update_due = due
+
+    def end_forward(self) -> None:
+        self._enter(LOSS)
+
+    def _close_pass(self) -> None:
+        last = self.current
+        last.top = guest.top(True)
+        if last.top > self._highest * HIGHER:
+            self._highest = last.top
+            self.write(last, "peak")
+        elif last.written or last.tick <= FIRST_PASSES or last.time > self._written_at + PASS_INTERVAL:
+            self.write(last)
+
+    def flush(self) -> None:
+        self.current.top = guest.top(False)
+        self.write(self.current, "peak")
+
+    def write(self, recorded: Pass, keep: str = "tail") -> None:
+        recorded.written = True
+        recorded.edition += 1
+        self._written_at = max(self._written_at, recorded.time)
+        guest.publish_site(recorded.site)
+        guest.publish_site(recorded.input_site)
+        self._probe.write({"type": "pass", **{name: getattr(recorded, name) for name in _FIELDS}}, keep)
+
+    def begin_backward(self, accumulates: bool) -> None:
+        """`accumulates` tells `backward()` from a call that only returns gradients."""
+        self._accumulates |= accumulates
+        self._count_update()
+        self.backwards += 1
+        self._probe.looks.at_stage(self.backwards)
+        self._update_due = accumulates or not self._accumulates
+        self.backward_depth += 1
+        self._enter(BACKWARD)
+
+    def end_backward(self) -> None:
+        self.backward_depth -= 1
+        self._enter(OPTIMIZER if self._in_optimizer else BETWEEN)
+        self._probe.looks.at_stage(self.backwards)
+
+    def _count_update(self) -> None:
+        if self._update_due:
+            self._update_due = False
+            if not self._optimized and not self.has_optimizer():
+                self._count_step()
+
+    def begin_optimizer(self) -> None:
+        self._in_optimizer = True
+        self._enter(OPTIMIZER)
+
+    def end_optimizer(self, optimizer: int) -> None:
+        """Of several optimizers one leads, until another has stepped twice in a row."""
+        self._in_optimizer, self._optimized = False, True
+        if optimizer == self._follower or not self._leader:
+            self._leader = optimizer
+        self._follower = 0 if optimizer == self._leader else optimizer
+        work = self.tick + self.backwards  # one optimizer's step may wrap another's
+        self._enter(BETWEEN)
+        if optimizer == self._leader and (work != self._stepped_at or not work):
+            self._stepped_at = work
+            self._count_step()
+
+    def _count_step(self) -> None:
+        self.step += 1
+        self._enter(BETWEEN)
+        self._probe.looks.at_stage(self.step)
+        if self.step == self._last_step:
+            self._probe.stop()
+
+    def finish(self) -> None:
+        self._last_step = 0
+        self._count_update()
+        self.flush()

@@ -1,0 +1,121 @@
+"""Where chains of references start: the user's variables first, then the libraries'."""
+
+from __future__ import annotations
+
+import gc
+import sys
+
+from ..record.terms import is_users
+from . import guest
+from .objects import CODE, FUNCTION, MODULE, ancestors, is_a, namespace_of_class
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import CodeType, TracebackType
+    from typing import Any
+
+
+class Root:
+    """A named reference. `code` is the function whose local it is; a global has none."""
+
+    __slots__ = ("code", "name", "scope", "users")
+
+    def __init__(self, name: str, scope: str, users: bool, code: CodeType | None = None) -> None:
+        self.name, self.scope, self.users, self.code = name, scope, users, code
+
+
+_is_users_file: dict[str, bool] = {}
+
+
+class Roots:
+    def __init__(self, libraries: tuple[str, ...], failure: TracebackType | None = None) -> None:
+        self.values: list[object] = []
+        self.roots: list[Root] = []
+        self._libraries = libraries
+        self._users_modules: list[dict[str, Any]] = []
+        # Outer frames first: their names are the ones that last.
+        frames = [(code, variables) for code, _, variables in reversed(guest.stacks())] + _frames_of(failure)
+        self._users_frames = [code for code, _ in frames if self.is_users(code.co_filename)]
+        modules = self._modules()
+
+        for name, namespace in modules:
+            file = namespace.get("__file__")
+            if name == "__main__" or (type(file) is str and self.is_users(file)):
+                self._add_globals(name, namespace)
+        self._add_locals([frame for frame in frames if self.is_users(frame[0].co_filename)], True)
+        self.users_end = len(self.values)
+        others = [frame for frame in frames if not self.is_users(frame[0].co_filename)]
+        self._add_locals([frame for frame in others if not frame[0].co_filename.startswith(libraries[0])], False)
+        self.libraries_end = len(self.values)
+        self._module_names = [name for name, _ in modules]
+        self.values += [namespace for _, namespace in modules]
+
+    def walk(self, targets: tuple[type, ...], everything: bool = False) -> tuple[list[Any], list[int], list[Any]]:
+        return guest.walk(self.values, self.users_end, self.libraries_end, targets, everything)
+
+    def root(self, number: int) -> Root:
+        if number < self.libraries_end:
+            return self.roots[number]
+        return Root(self._module_names[number - self.libraries_end], "", False)
+
+    def is_users(self, file: str) -> bool:
+        if file not in _is_users_file:
+            _is_users_file[file] = is_users(file, self._libraries)
+        return _is_users_file[file]
+
+    def _modules(self) -> list[tuple[str, dict[str, Any]]]:
+        loaded = [(name, guest.attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, MODULE)]
+        return [(name, namespace) for name, namespace in loaded if namespace is not None]
+
+    def _add(self, value: object, root: Root) -> None:
+        self.values.append(value)
+        self.roots.append(root)
+
+    def _add_locals(self, frames: list[tuple[CodeType, list[tuple[str, object]]]], users: bool) -> None:
+        for code, variables in frames:
+            for name, value in variables:
+                self._add(value, Root(name, f"{code.co_name}()", users, code))
+
+    def _add_globals(self, module: str, namespace: dict[str, Any]) -> None:
+        if any(namespace is known for known in self._users_modules):
+            return  # multiprocessing lists the main module under two names
+        self._users_modules.append(namespace)
+        scope = "" if module in ("__main__", "__mp_main__") else module
+        for name, value in list(namespace.items()):
+            if type(name) is not str or name.startswith("__"):
+                continue
+            self._add(value, Root(name, scope, True))
+            if is_a(value, type) and namespace_of_class(value).get("__module__") == module:
+                for attribute, item in list(namespace_of_class(value).items()):
+                    self._add(item, Root(f"{name}.{attribute}", scope, True))
+
+    def users_code(self, classes: Iterable[type] = ()) -> list[CodeType]:
+        """The user's running code, functions and methods, with everything nested in them."""
+        members: list[Any] = self.values[: self.users_end]
+        for kind in classes:
+            for ancestor in ancestors(kind):
+                members += namespace_of_class(ancestor).values()
+        functions = [member for member in members if type(member) is FUNCTION]
+        functions += [inner for inner in (function.__dict__.get("__wrapped__") for function in functions) if type(inner) is FUNCTION]
+        return nested(self._users_frames + [f.__code__ for f in functions if self.is_users(f.__code__.co_filename)])
+
+
+def nested(codes: list[CodeType]) -> list[CodeType]:
+    found: dict[int, CodeType] = {}
+    while codes:
+        code = codes.pop()
+        if id(code) not in found:
+            found[id(code)] = code
+            codes += [constant for constant in code.co_consts if type(constant) is CODE]
+    return list(found.values())
+
+
+def _frames_of(traceback: TracebackType | None) -> list[tuple[CodeType, list[tuple[str, object]]]]:
+    frames = []
+    while traceback:
+        frame = traceback.tb_frame
+        named = [(guest.local_name(frame, value), value) for value in gc.get_referents(frame)]
+        frames.append((frame.f_code, [(name, value) for name, value in named if name]))
+        traceback = traceback.tb_next
+    return frames

@@ -1,0 +1,55 @@
+"""Checks that this interpreter can be observed safely, and then starts the probe."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import time
+
+from ..record.journal import Journal, encode
+
+_TAP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "native", "libwhyoom_tap.so")
+_UNLIKELY_THRESHOLDS = (0x5EED_CAFE, 0x0BAD_F00D)
+
+
+def start(collector_count: int) -> None:
+    """`collector_count` is what the collector had counted before the probe was loaded."""
+    folder = os.environ["WHYOOM_RECORDING"]
+    try:
+        tapped = _check_interpreter()
+    except (ImportError, RuntimeError) as error:
+        version = sys.version.split()[0]
+        text = f"The probe stood aside in Python {version}, so steps, owners and holders are unknown there: {error}."
+        Journal(folder, "probe", time.monotonic_ns() // 1000).write(encode({"type": "notice", "text": text}))
+        return
+    from . import guest
+    from .probe import Probe
+
+    Probe(folder, tapped).install()
+    guest.set_collector_count(collector_count)
+
+
+def _check_interpreter() -> bool:
+    if sys.implementation.name != "cpython" or sys.abiflags:
+        raise RuntimeError("it needs a standard build of CPython")
+    from . import guest
+
+    tapped = guest.connect(os.fsencode(_TAP))
+    minor, thresholds = sys.version_info[1], gc.get_threshold()
+    gc.set_threshold(*_UNLIKELY_THRESHOLDS)
+    try:
+        found = guest.find_collector(minor, *_UNLIKELY_THRESHOLDS)
+    finally:
+        gc.set_threshold(*thresholds)
+    if not found or not _frames_are_as_known(minor):
+        raise RuntimeError("this version's internals are not known to it")
+    return tapped
+
+
+def _frames_are_as_known(minor: int) -> bool:
+    from . import guest
+
+    # The local `minor` is the marker: it has to be found in this frame's first slot.
+    code = _frames_are_as_known.__code__
+    return guest.find_frames(minor, sys._getframe(), code, code.co_filename, code.co_name, sys._getframe().f_lineno, minor)

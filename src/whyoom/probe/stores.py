@@ -1,0 +1,101 @@
+"""Finds the statements that store into a holder, since that is the line to change.
+
+The bytecode gives the candidates. Where several could be the one, a brief trace sees which run.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import guest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+    from .probe import Probe
+
+    Store = tuple[CodeType, int, str]
+
+_FILLING = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait", "push"}
+_VARIABLE = ("FAST", "NAME", "GLOBAL", "DEREF")
+MOST_STORES = 16
+MOST_TRACES = 8  # tracing halves the speed of Python code while it lasts
+
+
+class Stores:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._known: dict[tuple[CodeType, str, bool], list[Store]] = {}
+        self._traced: list[list[Store]] = []
+        self._tracing = False
+        self._hits = 0
+
+    def find(self, codes: list[CodeType], name: str, is_attribute: bool) -> list[Store]:
+        found = []
+        for code in codes:
+            if name in code.co_names or (not is_attribute and name in code.co_varnames + code.co_cellvars + code.co_freevars):
+                key = (code, name, is_attribute)
+                if key not in self._known:
+                    self._known[key] = _scan(code, name, is_attribute)
+                found += self._known[key]
+        return found[:MOST_STORES]
+
+    def confirm(self, stores: list[Store]) -> None:
+        """Trace the likeliest of `stores` if they are several, unless a debugger or coverage is tracing."""
+        rivals = next(filter(None, ([s for s in stores if s[2] == verb] for verb in ("fills", "updates", "binds"))), [])
+        if len(rivals) < 2 or rivals in self._traced or len(self._traced) == MOST_TRACES:
+            return
+        if not self._tracing and sys.gettrace() is None:
+            self._traced.append(rivals)
+            self._tracing, self._hits = True, 0
+            guest.trace_lines(*[(code, line) for code, line, _ in rivals])
+
+    def collect_trace(self) -> None:
+        if not self._tracing:
+            return
+        hits, self._tracing = guest.traced_lines()
+        if hits != self._hits:
+            self._hits = hits
+            lines = [(code.co_filename, line) for bit, (code, line, _) in enumerate(self._traced[-1]) if hits >> bit & 1]
+            self._probe.write({"type": "traced", "lines": lines}, "head")
+
+
+def as_recorded(stores: list[Store]) -> list[tuple[str, int, str]]:
+    return [(code.co_filename, line, verb) for code, line, verb in stores]
+
+
+def _scan(code: CodeType, name: str, is_attribute: bool) -> list[Store]:
+    dis = sys.modules.get("dis")  # every array library has loaded it
+    if dis is None or not hasattr(dis, "get_instructions"):
+        return []
+    starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+    loading: set[int] = set()
+    verbs: dict[int, str] = {}
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset) or line
+        for stores, attribute, argument in _accesses(instruction.opname, instruction.argval):
+            if argument == name and attribute == is_attribute:
+                if stores:
+                    verbs.setdefault(line, "updates" if line in loading else "binds")
+                else:
+                    loading.add(line)
+            elif attribute and not stores and argument in _FILLING and line in loading:
+                verbs[line] = "fills"
+        if instruction.opname == "STORE_SUBSCR" and line in loading:
+            verbs[line] = "fills"
+    return [(code, line, verb) for line, verb in verbs.items()]
+
+
+def _accesses(operation: str, argument: object) -> list[tuple[bool, bool, object]]:
+    """Whether an instruction stores, whether to an attribute, and the name. Some do two things."""
+    if not operation.startswith(("LOAD_", "STORE_")):
+        return []
+    stores = operation.startswith("STORE_")
+    if operation.endswith(("_ATTR", "_METHOD")):
+        return [(stores, True, argument)]
+    if not any(kind in operation for kind in _VARIABLE):
+        return []
+    if isinstance(argument, tuple):
+        return [(stores, False, argument[0]), (operation.endswith("STORE_FAST"), False, argument[1])]
+    return [(stores, False, argument)]

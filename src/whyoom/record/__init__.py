@@ -1,0 +1,1 @@
+"""The contract between observing and analysing. docs/record.md describes the format."""

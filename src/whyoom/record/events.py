@@ -1,0 +1,306 @@
+"""Every event that a recording can hold.
+
+Events are facts, never judgements. Times are seconds on the node's monotonic clock and sizes are
+bytes. A released field keeps its name and meaning; a new one comes with a default.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Event(Struct, tag=str.lower, omit_defaults=True, gc=False):
+    pass
+
+
+class Header(Event):
+    """Opens every file. A pid and an image name one program image, and scope its sites and serials."""
+
+    format: int
+    pid: int
+    image: int
+
+
+class Notice(Event):
+    """Something that could not be observed, and why."""
+
+    text: str
+
+
+# From the supervisor
+
+
+class Launch(Event):
+    time: float
+    date: str
+    version: str
+    command: list[str]
+    folder: str
+    node: str
+    machine_bytes: int
+    cgroup_bytes: int | None = None
+    limit_bytes: int | None = None
+    shm_bytes: int | None = None
+    steps: int | None = None
+
+    @property
+    def capacity(self) -> int:
+        return min(self.machine_bytes, self.cgroup_bytes or self.machine_bytes, self.limit_bytes or self.machine_bytes)
+
+
+class Usage(Struct, array_like=True, gc=False):
+    """One process in a sample. `share` is its anonymous memory, with no page counted twice."""
+
+    pid: int
+    share: int
+    anon: int
+    file: int
+    shared: int
+    mark: int  # the kernel's high-water mark of anon + file + shared
+    copied: int  # inherited pages that it has written to since its fork
+    forked: bool
+
+
+class Sample(Event):
+    """The whole tree at one time."""
+
+    time: float
+    processes: list[Usage]
+    files: int  # the tree's proportional share of mapped files
+    shared: int  # shared memory that it maps or holds open
+    shm: int = 0  # the part of `shared` that is in /dev/shm
+    shm_used: int = 0  # all that is in /dev/shm, whoever owns it
+
+    @property
+    def total(self) -> int:
+        return self.files + self.shared + sum(usage.share for usage in self.processes)
+
+
+class End(Event):
+    time: float
+    exit_code: int | None = None
+    signal: int | None = None
+    stopped_by: Literal["steps", "time", "limit"] | None = None
+    oom_kills: int | None = None  # how far the cgroup's count rose during the run
+
+
+class Source(Event):
+    file: str
+    line: int
+    text: str
+
+
+# From the tap; the supervisor writes layouts too
+
+
+class Name(Event):
+    id: int
+    text: str
+
+
+class Site(Event):
+    """One frame of a call stack. `parent` is its caller; `file` and `function` are names."""
+
+    id: int
+    parent: int
+    file: int
+    function: int
+    line: int
+
+
+class Region(Struct, array_like=True, gc=False):
+    """A range of private memory. `static` is a library's data, and `file` another file's changed pages."""
+
+    start: int
+    end: int
+    resident: int
+    kind: Literal["heap", "stack", "static", "file", "anonymous"]
+
+
+class Block(Struct, array_like=True, gc=False):
+    """A live allocation. `tick`, `step` and `stage` are the job's at its birth."""
+
+    address: int
+    size: int
+    serial: int
+    kind: int
+    site: int
+    tick: int
+    step: int
+    stage: int
+    resident: int
+
+
+class Layout(Event):
+    """One process's memory. In a forked process, only the pages that are its own count as resident."""
+
+    time: float
+    pid: int
+    anon: int
+    file: int
+    shared: int
+    regions: list[Region]
+    blocks: list[Block]
+    image: int | None = None  # None where the tap is absent
+    small: int | None = None  # live bytes in allocations too small to be blocks
+    forked: bool = False
+    tick: int = 0
+    step: int = 0
+    stage: int = 0
+    # Its proportional share of mapped files, which only the supervisor tells apart.
+    libraries: int | None = None
+    data_files: int | None = None
+
+
+class Refusal(Event):
+    """The allocator returned nothing. A layout precedes it."""
+
+    time: float
+    size: int
+    site: int
+
+
+# From the probe
+
+
+class Framework(Event):
+    name: str
+    version: str
+    folder: str
+
+
+class Pass(Event):
+    """One outermost call of a model, and all up to the next. Tick 0 is the loading before the first.
+
+    A pass may be written again as more becomes known; the fullest entry stands. After the first
+    few hundred, only those that differ from the rest are kept, and one a second.
+    """
+
+    time: float
+    tick: int
+    step: int
+    site: int = 0
+    training: bool = True
+    graph: bool = False  # whether it recorded an autograd graph
+    backward: bool | None = None  # whether a backward pass went through that graph
+    floor: int = 0  # live bytes at its start
+    top: int = 0  # the most live bytes before the next
+    input_shape: tuple[int, ...] | None = None
+    input_bytes: int = 0
+    input_site: int = 0
+    output_shape: tuple[int, ...] | None = None
+    edition: int = 0
+
+
+class Store(Struct, array_like=True, frozen=True):
+    """A line that assigns to a holder (`binds`), does so from its old value, or adds to it."""
+
+    file: str
+    line: int
+    verb: Literal["binds", "updates", "fills"]
+
+
+Role = Literal["parameter", "gradient", "optimizer", "input", "saved", "array", "garbage"]
+
+
+class Holding(Struct, omit_defaults=True, gc=False):
+    """What one holder keeps alive in one role."""
+
+    role: Role
+    holder: str = ""
+    scope: str = ""  # the function or module that the holder's first name belongs to
+    path: str = ""  # the whole chain to its largest array; for garbage, the cycle
+    anchor: str = ""  # the chain up to its first collection
+    type: str = ""
+    length: int | None = None
+    bound: int | None = None
+    users: bool = False  # whether the chain starts in the user's code
+    traceback: bool = False
+    fed: bool = False  # whether the holder is itself passed to the model
+    arrays: int = 0
+    twins: int = 0  # arrays with the shape of a live parameter
+    nodes: int = 0  # of autograd graphs
+    shape: tuple[int, ...] | None = None
+    dtype: str = ""
+    library: str = ""
+    size: int = 0
+    viewed: int = 0  # the part of `size` that any live array can reach
+    small: int = 0  # the part of `size` in allocations too small to be blocks
+    mapped: int = 0  # the part of `size` in mapped files and shared memory
+    blocks: list[int] = []
+    sites: dict[int, int] = {}  # bytes of those blocks by site
+    passes: int = 0  # in how many passes and steps they were born, and between which ticks
+    steps: int = 0
+    first_tick: int = 0
+    last_tick: int = 0
+    stores: list[Store] = []
+
+
+class Look(Event):
+    time: float
+    tick: int
+    step: int
+    stage: int
+    live: int
+    holdings: list[Holding]
+
+
+class Traced(Event):
+    """Lines that a brief trace saw running."""
+
+    lines: list[tuple[str, int]]
+
+
+class Collection(Struct, gc=False):
+    """Many Python objects that a data set holds. `size` is estimated from a sample of them."""
+
+    holder: str
+    type: str
+    length: int
+    size: int
+    stores: list[Store] = []
+
+
+class Loader(Event):
+    """A loader has started workers. It is written again once the size of a batch is known."""
+
+    time: float
+    site: int
+    holder: str
+    pids: list[int]
+    depth: int
+    batch_bytes: int | None = None
+    collections: list[Collection] = []
+
+
+class Exit(Event):
+    """The interpreter is ending. An error's message is never kept, only what it was a sign of."""
+
+    time: float
+    tick: int
+    step: int
+    stage: int
+    batches: int = 0
+    stopped: bool = False  # by --steps
+    error: str | None = None
+    sign: Literal["host", "shm", "bus", "killed"] | None = None
+
+
+AnyEvent = (
+    Header
+    | Notice
+    | Launch
+    | Sample
+    | End
+    | Source
+    | Name
+    | Site
+    | Layout
+    | Refusal
+    | Framework
+    | Pass
+    | Look
+    | Traced
+    | Loader
+    | Exit
+)

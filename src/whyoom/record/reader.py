@@ -1,0 +1,92 @@
+"""Reads a recording back, whole or as far as it got."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from whyoom.errors import WhyoomError
+from whyoom.record.events import AnyEvent, Event, Header, Launch
+from whyoom.record.terms import FORMAT
+
+JOURNAL_FILE = re.compile(r"(?P<pid>\d+)-(?P<image>\d+)\.(?P<writer>\w+)\.(head|peak[01]|tail[01])\.jsonl")
+SUPERVISOR_HEAD = "*.supervisor.head.jsonl"
+
+E = TypeVar("E", bound=Event)
+_decode = msgspec.json.Decoder(AnyEvent).decode
+
+
+@dataclass
+class Events:
+    """What was recorded about one program image, or by the supervisor."""
+
+    pid: int = 0
+    image: int = 0
+    by_type: dict[type[Event], list[Event]] = field(default_factory=lambda: defaultdict(list))
+
+    def all(self, kind: type[E]) -> list[E]:
+        """In order of time, for events that have one."""
+        found = [event for event in self.by_type.get(kind, ()) if isinstance(event, kind)]
+        return sorted(found, key=lambda event: getattr(event, "time", 0))
+
+    def last(self, kind: type[E]) -> E | None:
+        return next(reversed(self.all(kind)), None)
+
+
+@dataclass
+class Recording:
+    path: Path
+    launch: Launch
+    supervisor: Events
+    images: list[Events]
+    damaged_lines: int
+
+
+def runs_in(path: Path) -> list[Path]:
+    """The runs at or below `path`, oldest first. It may be a run, a recording or a folder of them."""
+    try:
+        if path.is_file() and JOURNAL_FILE.fullmatch(path.name):
+            path = path.parent
+        if not path.is_dir():
+            raise WhyoomError(f"{path} {'is not a recording, which is a folder' if path.exists() else 'does not exist'}")
+        for depth in range(3):
+            if heads := list(path.glob("*/" * depth + SUPERVISOR_HEAD)):
+                return sorted({head.parent for head in heads}, key=lambda run: run.name)
+    except OSError as error:
+        raise WhyoomError(f"cannot read {path}: {error.strerror}") from None
+    raise WhyoomError(f"{path} holds no recording")
+
+
+def read(run: Path) -> Recording:
+    supervisor, damaged = Events(), 0
+    images: dict[tuple[int, int], Events] = {}
+    for file in sorted(run.glob("*.jsonl")):
+        if name := JOURNAL_FILE.fullmatch(file.name):
+            key = int(name["pid"]), int(name["image"])
+            damaged += _read_file(file, supervisor if name["writer"] == "supervisor" else images.setdefault(key, Events(*key)))
+    launch = supervisor.last(Launch)
+    if launch is None:
+        raise WhyoomError(f"the recording in {run} is damaged: its start is missing")
+    return Recording(run, launch, supervisor, list(images.values()), damaged)
+
+
+def _read_file(file: Path, into: Events) -> int:
+    """Returns how many lines were damaged. A last line cut short by a kill is expected, and no damage."""
+    try:
+        *lines, unfinished = file.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    except OSError as error:
+        raise WhyoomError(f"cannot read {file}: {error.strerror}") from None
+    damaged = 0
+    for line in filter(bytes.strip, (*lines, unfinished)):
+        try:
+            event = _decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            damaged += line is not unfinished
+            continue
+        if isinstance(event, Header) and event.format > FORMAT:
+            raise WhyoomError(f"{file.parent} has record format {event.format}; upgrade whyoom to read it")
+        into.by_type[type(event)].append(event)
+    return damaged

@@ -1,0 +1,22 @@
+"""Terms that the probe and the analysis share. The probe imports this, so it imports nothing."""
+
+from __future__ import annotations
+
+FORMAT = 1
+
+# What the job was doing when a block was born. A pass is one call of the model; LOSS lasts from
+# its end to the backward pass, or to the next pass when there is none.
+LOAD, FORWARD, LOSS, BACKWARD, OPTIMIZER, BETWEEN = range(6)
+
+# Where a block came from; native/tap/tap.h explains them.
+MALLOC, MAPPING, OBJECTS, ALLOCATOR = range(4)
+
+_LIBRARY_PARTS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_")
+_TYPED_IN = ("<string>", "<stdin>", "<ipython-input")
+
+
+def is_users(file: str, libraries: tuple[str, ...]) -> bool:
+    """Whether a source file is the user's to change. `libraries` are further folders that are not."""
+    if file.startswith("<"):
+        return file.startswith(_TYPED_IN)
+    return bool(file) and not file.startswith(libraries) and not any(part in file for part in _LIBRARY_PARTS)

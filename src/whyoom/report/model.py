@@ -1,0 +1,109 @@
+"""The JSON report. Scripts rely on it: add fields, and never rename or remove one."""
+
+import json
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+Certainty = Literal["measured", "likely", "possible"]
+Ledger = Annotated[dict[str, int], Meta(description="Bytes by owner. It sums to the total; `unexplained` is the remainder.")]
+
+
+class Where(Struct):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    source: str | None
+
+
+class Failure(Struct):
+    """The state of the pool when it ran out."""
+
+    pool: str
+    requested_bytes: int | None
+    capacity_bytes: int | None
+    free_bytes: int | None
+    allocated_bytes: int | None
+    cached_bytes: int | None
+    ledger: Ledger | None
+    where: Where | None
+
+
+class Outcome(Struct):
+    """How the job ended. After a signal, `exit_code` is 128 plus its number, as in a shell."""
+
+    status: Literal["finished", "failed", "out_of_memory", "stopped", "unknown"]
+    exit_code: int | None
+    signal: str | None
+    ran_out_of: Literal["gpu", "host", "shm"] | None
+    certainty: Certainty
+    failure: Failure | None
+    steps: int | None
+    seconds: float | None
+    summary: str
+
+
+class Pool(Struct):
+    """`peak_bytes` is what the kernel sees. `phase`, `stage` and `step` say when that was."""
+
+    name: str
+    node: str | None
+    capacity_bytes: int | None
+    peak_bytes: int | None
+    peak_allocated_bytes: int | None
+    peak_reserved_bytes: int | None
+    ledger: Ledger
+    phase: Literal["load", "train", "evaluate"] | None = None
+    stage: Literal["forward", "backward", "optimizer"] | None = None
+    step: int | None = None
+
+
+class Finding(Struct):
+    """`bytes` is what the fix would take off the peak, and `where` the line to change."""
+
+    cause: str
+    kind: Literal["waste", "need", "environment"]
+    certainty: Certainty
+    pool: str
+    bytes: int | None
+    where: Where | None
+    holder: str | None
+    held_by: str | None
+    summary: str
+    evidence: list[str]
+    fix: str
+
+
+class Holder(Struct):
+    """One of the largest holders at the failure or the peak. `where` is the line that allocated."""
+
+    holder: str | None
+    held_by: str
+    owner: str
+    pool: str
+    bytes: int
+    where: Where | None
+
+
+class Report(Struct):
+    """What whyoom found. Sizes are bytes, and what is unknown is null."""
+
+    schema: Literal[1]
+    command: list[str] | None
+    recording: str | None
+    outcome: Outcome
+    pools: list[Pool]
+    findings: list[Finding]
+    holders: list[Holder]
+    notes: list[str]
+
+
+def to_json(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n"
+
+
+def json_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Report)}
+    return json.dumps(schema, indent=2) + "\n"

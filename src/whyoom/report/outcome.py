@@ -1,0 +1,42 @@
+"""Says how the job ended, in one sentence."""
+
+from whyoom.ledger.ending import SIGKILL, signal_name
+from whyoom.ledger.moment import Moment
+from whyoom.ledger.run import Run
+from whyoom.units import counted, format_size
+
+
+def summarise(run: Run) -> str:
+    ending, end = run.ending, run.end
+    after = f" after {counted(run.steps, 'step')}" if run.steps else ""
+    if end is None:
+        exited = any(process.exit for process in run.processes)
+        return f"The recording has no end{after}: " + (
+            "whyoom was killed, and the job went on." if exited else "the job is still running, or whyoom was killed."
+        )
+    if ending.status == "finished":
+        return f"Finished{after}."
+    if ending.status == "stopped":
+        return f"Stopped by {'--steps' if end.stopped_by == 'steps' else '--for'}{after}."
+    if ending.status == "failed":
+        if SIGKILL in (end.signal, (end.exit_code or 0) - 128):
+            return f"Killed by SIGKILL{after}. Nothing shows that memory was the reason."
+        error = next((f" ({process.exit.error})" for process in run.processes if process.exit and process.exit.error), "")
+        how = f"Ended by {signal_name(end.signal)}" if end.signal else f"Failed with exit status {end.exit_code}{error}"
+        return f"{how}{after}, with no sign that memory ran out."
+    verb = "Ran out of" if ending.certainty == "measured" else "Probably ran out of"
+    if ending.ran_out_of == "shm":
+        return f"{verb} shared memory (/dev/shm, {format_size(run.launch.shm_bytes or 0)}){_when(run.failure)}."
+    if ending.refusal:
+        return f"{verb} host memory{_when(run.failure)}: a request for {format_size(ending.refusal[1].size)} was refused."
+    return f"{verb} host memory ({format_size(run.launch.capacity)}){_when(run.failure)}."
+
+
+def _when(moment: Moment | None) -> str:
+    main = moment and moment.main
+    if not main or not main.process.passes:
+        return ""
+    phase, step = main.process.phase(main.layout.tick), main.layout.step
+    if phase == "load":
+        return " while loading"
+    return f" in {'training' if phase == 'train' else 'evaluation'}" + (f", after step {step:,}" if step else "")

@@ -1,0 +1,148 @@
+"""The report on one screen: what happened, the cause, and then the ledger."""
+
+import os
+import shlex
+import shutil
+import unicodedata
+from collections.abc import Iterator
+from textwrap import wrap
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from whyoom.report.model import Finding, Pool, Report, Where
+from whyoom.units import format_size
+
+LEAST_WIDTH, MOST_WIDTH = 60, 100
+BAR_WIDTH = 24
+LEAST_OWNER_SHARE = 0.02  # smaller owners share a row
+MOST_FINDINGS, MOST_HOLDERS, LEAST_HOLDER_SHARE = 3, 5, 0.05
+_ASCII = str.maketrans({"█": "#", "×": "x", "→": "->", "…": "..."})
+
+
+def show(report: Report, stream: TextIO, more: bool) -> None:
+    """`more` is for the end of a run: the short form, and how to get the long one."""
+    fancy = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    width = MOST_WIDTH
+    if stream.isatty():
+        width = max(LEAST_WIDTH, min(MOST_WIDTH, os.get_terminal_size(stream.fileno()).columns or shutil.get_terminal_size().columns))
+    console = Console(force_terminal=fancy, color_system="standard" if fancy else None, soft_wrap=True)
+    with console.capture() as capture:
+        for line in _Page(report, width, more).lines():
+            console.print(line)
+    text, encoding = capture.get(), stream.encoding or "ascii"
+    if not encoding.lower().startswith("utf"):
+        text = text.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+    stream.write(text)
+    stream.flush()
+
+
+def harmless(text: str) -> str:
+    """Names come from the job, and must not reach the terminal as control codes."""
+    return "".join("?" if unicodedata.category(letter) in ("Cc", "Cf", "Cs", "Zl", "Zp") else letter for letter in text)
+
+
+class _Page:
+    def __init__(self, report: Report, width: int, brief: bool) -> None:
+        self._report, self._width, self._brief = report, width, brief
+        self._host = next(pool for pool in report.pools if pool.name == "host")
+        failure = report.outcome.failure
+        self._at_failure = failure is not None and failure.pool == "host" and bool(failure.ledger)
+        self._ledger = failure.ledger if failure and failure.ledger and self._at_failure else self._host.ledger
+        self._total = sum(self._ledger.values())
+
+    def lines(self) -> Iterator[Text]:
+        report, failure = self._report, self._report.outcome.failure
+        findings = report.findings[:MOST_FINDINGS] if self._brief else report.findings
+        verdict = ""
+        if not findings and any(holder.holder for holder in report.holders) or (not findings and report.outcome.steps):
+            verdict = " No known cause fits the evidence." if failure else " Nothing wasted."
+        if self._brief:
+            yield Text()
+        yield from self._wrapped(report.outcome.summary + verdict, style="bold red" if failure else "bold")
+        if failure and failure.where:
+            yield from self._place(failure.where)
+        for finding in findings:
+            yield Text()
+            yield from self._finding(finding)
+        yield Text()
+        yield from self._ledger_rows()
+        for pool in report.pools:
+            if pool.peak_bytes and (pool is not self._host or pool.peak_bytes > self._total):
+                yield self._row(f"{pool.name} peak", pool.peak_bytes, _of_capacity(pool))
+        if not self._brief or not any(finding.kind == "waste" for finding in findings):
+            yield from self._holders()
+        closing = [*report.notes]
+        if closing or self._brief:
+            yield Text()
+        for note in closing:
+            yield from self._wrapped(note, style="dim")
+        if self._brief and report.recording:
+            hidden = len(report.findings) - len(findings)
+            label = f"{hidden} more finding{'s' * (hidden > 1)}" if hidden else "More"
+            yield Text(harmless(f"{label}: whyoom explain {shlex.quote(report.recording)}"), "dim")
+
+    def _wrapped(self, text: str, label: str = "", style: str = "", room: int = 0) -> Iterator[Text]:
+        for number, line in enumerate(wrap(harmless(text), self._width - len(label) - room, break_on_hyphens=False)):
+            yield Text.assemble((" " * len(label) if number else label, "cyan"), (line, style))
+
+    def _finding(self, finding: Finding) -> Iterator[Text]:
+        size = format_size(finding.bytes) if finding.bytes else ""
+        first, *rest = self._wrapped(finding.summary, style="bold", room=len(size) + 2)
+        yield first + Text(size.rjust(self._width - len(first)), "bold yellow") if size else first
+        yield from rest
+        if finding.where:
+            yield from self._place(finding.where)
+        fix = finding.fix
+        if finding.bytes and finding.pool == "host" and not self._at_failure:
+            fix += f"; the peak drops to about {format_size(self._total - finding.bytes)}"
+        rows = [("held by", finding.held_by), *(("evidence" * (not number), fact) for number, fact in enumerate(finding.evidence))]
+        for label, text in (*rows, ("fix", fix), ("cause", f"{finding.cause} ({finding.certainty})")):
+            yield from self._wrapped(text or "", f"  {label:<12}  ")
+
+    def _place(self, where: Where) -> Iterator[Text]:
+        label = f"  {harmless(_short(where)):<12}  "
+        yield Text.assemble((label if where.source else label.rstrip(), "cyan"), harmless(where.source or ""))
+
+    def _row(self, name: str, size: int, rest: str, style: str = "") -> Text:
+        return Text.assemble((f"{harmless(name):<30}{format_size(size):>10}", style), (rest, "cyan" if "█" in rest else ""))
+
+    def _ledger_rows(self) -> Iterator[Text]:
+        host = self._host
+        if not self._ledger or self._total <= 0:
+            return
+        when = "" if self._at_failure else _when(host)
+        yield self._row("host at the failure" if self._at_failure else "host peak", self._total, _of_capacity(host) + when, "bold")
+        large = {owner: size for owner, size in self._ledger.items() if abs(size) >= self._total * LEAST_OWNER_SHARE}
+        rows = sorted((large if self._brief else self._ledger).items(), key=lambda row: -row[1])
+        if rest := self._total - sum(size for _, size in rows):
+            rows.append(("the rest", rest))
+        for owner, size in rows:
+            bar = "█" * round(BAR_WIDTH * size / rows[0][1])
+            yield self._row(f"  {owner}", size, f"  {bar}" * bool(bar))
+
+    def _holders(self) -> Iterator[Text]:
+        holders = self._report.holders
+        if self._brief:
+            holders = [holder for holder in holders if holder.bytes > self._total * LEAST_HOLDER_SHARE][:MOST_HOLDERS]
+        if holders:
+            yield from (Text(), Text("largest holders", "bold"))
+        for holder in holders:
+            made = f", made at {_short(holder.where)}" if holder.where else ""
+            yield from self._wrapped(f"{holder.held_by}: {holder.owner}{made}", f"  {format_size(holder.bytes):>10}  ")
+
+
+def _short(where: Where) -> str:
+    inside = where.file.startswith(os.getcwd() + os.sep)
+    return f"{os.path.relpath(where.file) if inside else os.path.basename(where.file)}:{where.line}"
+
+
+def _of_capacity(pool: Pool) -> str:
+    return f" of {format_size(pool.capacity_bytes)}" if pool.capacity_bytes else ""
+
+
+def _when(pool: Pool) -> str:
+    if pool.phase == "train" and pool.stage:
+        return f", in step {(pool.step or 0) + 1:,} ({pool.stage})"
+    return {"load": ", while loading", "evaluate": ", in evaluation", "train": f", after step {pool.step or 0:,}", None: ""}[pool.phase]

@@ -1,0 +1,1 @@
+"""The view from outside: it launches any command, measures its whole tree, and outlives it."""

@@ -1,0 +1,68 @@
+"""The recording's folder: making it, and keeping it within its size."""
+
+import contextlib
+import os
+import re
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from itertools import count
+from pathlib import Path
+
+from whyoom.errors import WhyoomError
+from whyoom.record.reader import JOURNAL_FILE
+from whyoom.units import MIB
+
+DEFAULT = Path(".whyoom")
+MOST_BYTES, MOST_FILES = 64 * MIB, 2000
+
+
+def create(out: Path | None, command: list[str]) -> tuple[Path, Path]:
+    """The recording, and this run's own folder in it. An earlier run there is left as it is."""
+    try:
+        recording = out or _new_default(command)
+        name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{socket.gethostname()}-{os.getpid()}"
+        (recording / name).mkdir(parents=True)
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else (error.strerror or "").lower()
+        raise WhyoomError(f"cannot record into {out or DEFAULT}: {reason}; name another folder with --out") from None
+    return recording, (recording / name).absolute()
+
+
+def _new_default(command: list[str]) -> Path:
+    DEFAULT.mkdir(exist_ok=True)
+    if not (DEFAULT / ".gitignore").exists():
+        (DEFAULT / ".gitignore").write_text("*\n")
+    script = next((part for part in command if part.endswith((".py", ".jl", ".R", ".sh")) and os.path.isfile(part)), command[0])
+    stem = re.sub(r"[^\w-]", "_", Path(script).stem, flags=re.ASCII)[:40]
+    for attempt in count(1):
+        recording = DEFAULT / (f"{stem}-{time.strftime('%m%d-%H%M')}" + f"-{attempt}" * (attempt > 1))
+        with contextlib.suppress(FileExistsError):
+            recording.mkdir()
+            break
+    return recording
+
+
+def prune(run: Path, alive: Container[int], largest_shares: Mapping[int, int]) -> bool:
+    """Each process's files are bounded, but a job may start any number of processes.
+
+    Drops those of ended processes, the smallest first, and returns whether it had to.
+    """
+    files: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(run):
+            name = JOURNAL_FILE.fullmatch(entry.name)
+            if name and name["writer"] != "supervisor":
+                files[int(name["pid"])].append((entry.path, entry.stat().st_size))
+    size, number = sum(size for each in files.values() for _, size in each), sum(map(len, files.values()))
+    ended = sorted((pid for pid in files if pid not in alive), key=lambda pid: largest_shares.get(pid, 0))
+    pruned = False
+    for pid in ended[:-1]:
+        if size <= MOST_BYTES and number <= MOST_FILES:
+            break
+        for path, file_size in files[pid]:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+            size, number, pruned = size - file_size, number - 1, True
+    return pruned

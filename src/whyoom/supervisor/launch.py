@@ -1,0 +1,75 @@
+"""Starts the job as its shell would have, with the tap and the probe in its environment."""
+
+import errno
+import os
+import shutil
+import signal
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from whyoom.errors import CannotStart, WhyoomError
+from whyoom.supervisor import tap
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+NOT_EXECUTABLE, NOT_FOUND = 126, 127
+
+
+def resolve(command: list[str]) -> list[str]:
+    """The command that will really run. Raises what a shell would complain of."""
+    if not command or not command[0]:
+        raise WhyoomError("no command to run; try: whyoom run train.py")
+    first = command[0]
+    if first.endswith(".py") and (os.path.isfile(first) or not shutil.which(first)):
+        if not os.path.isfile(first):
+            raise CannotStart(f"{first}: no such file", NOT_FOUND)
+        python = next(filter(shutil.which, ("python", "python3")), None)
+        if python is None:
+            raise CannotStart(f"{first}: there is no python on PATH to run it", NOT_FOUND)
+        return [python, *command]
+    if shutil.which(first):
+        return command
+    if (os.sep in first and os.path.exists(first)) or shutil.which(first, os.F_OK):
+        raise CannotStart(f"{first}: {'is a folder' if os.path.isdir(first) else 'permission denied'}", NOT_EXECUTABLE)
+    raise CannotStart(f"{first}: command not found", NOT_FOUND)
+
+
+def environment(folder: Path, steps: int | None) -> tuple[dict[str, str], list[str]]:
+    """The job's environment, and what will go unseen in it."""
+    variables, library = dict(os.environ), _PACKAGE / "native" / tap.LIBRARY
+    variables.pop("WHYOOM_STEPS", None)
+    if not library.exists():
+        return variables, ["whyoom was installed without a C compiler, so it sees the job only from outside."]
+    if ":" in str(library):
+        return variables, ["whyoom is installed under a path with a colon in it, so it sees the job only from outside."]
+
+    def prepend(name: str, entry: object) -> None:
+        variables[name] = ":".join(filter(None, (str(entry), variables.get(name))))
+
+    variables["WHYOOM_RECORDING"], variables["WHYOOM_BOOT"] = str(folder), str(_PACKAGE / "probe" / "boot")
+    prepend("PYTHONPATH", variables["WHYOOM_BOOT"])
+    if steps:
+        variables["WHYOOM_STEPS"] = str(steps)
+    if any(sanitizer in variables.get("LD_PRELOAD", "") for sanitizer in ("asan", "tsan", "msan", "lsan")):
+        return variables, ["The tap stood aside for the sanitizer in LD_PRELOAD, which must come first."]
+    if " " in str(library):  # LD_PRELOAD splits at spaces, and the search path does not
+        prepend("LD_LIBRARY_PATH", library.parent)
+    prepend("LD_PRELOAD", library.name if " " in str(library) else library)
+    return variables, []
+
+
+def spawn(command: list[str], variables: Mapping[str, str], mask: Iterable[int]) -> int:
+    """The job shares our process group, terminal and descriptors, as if we were not there."""
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    try:
+        return os.posix_spawnp(command[0], command, variables, setsigmask=mask, setsigdef=ignored_by_python)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC and _is_text(program := shutil.which(command[0]) or command[0]):
+            return spawn(["/bin/sh", program, *command[1:]], variables, mask)
+        if error.errno == errno.ENOENT:
+            raise CannotStart(f"{command[0]}: its interpreter was not found", NOT_FOUND) from None
+        raise CannotStart(f"{command[0]}: {os.strerror(error.errno or 0).lower()}", NOT_EXECUTABLE) from None
+
+
+def _is_text(program: str) -> bool:
+    with open(program, "rb") as file:
+        return b"\0" not in file.read(256)

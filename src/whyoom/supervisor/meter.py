@@ -1,0 +1,126 @@
+"""How much host memory the tree uses: its proportional set size, plus shared memory that it keeps.
+
+Resident sizes cost microseconds but count a shared page once for each process. Proportional sizes
+are right but cost 10 ms a gigabyte. So the tree is weighed now and then, and each sample carries
+the last weighing forward by what the resident sizes have done since.
+"""
+
+import mmap
+import time
+from dataclasses import dataclass
+
+from whyoom.record.events import Sample, Usage
+from whyoom.supervisor import procfs, shared
+from whyoom.supervisor.pace import Pace
+from whyoom.supervisor.tree import Process, Tree
+from whyoom.units import MIB
+
+# A weighing is due when sharing may have changed by this much of the total.
+DRIFT, LEAST_DRIFT = 0.01, 2 * MIB
+STALE_SECONDS = 10.0
+
+
+@dataclass
+class _Fork:
+    """A forked process as it was first seen, and as it was last weighed."""
+
+    first_anon: int
+    anon: int
+    share: int = 0
+    copied: int = 0
+    faults: int = 0
+
+
+class Meter:
+    def __init__(self, tree: Tree) -> None:
+        self.files = shared.SharedFiles()
+        self.highest = 0
+        self.other_shared: dict[int, int] = {}  # by pid: what it maps of shared memory that is in no known file
+        self._tree = tree
+        self._forks: dict[int, _Fork] = {}
+        self._weighing, self._counting = Pace(0.4, 0.004), Pace(0.2, 0.002)
+        self._weighed_at, self._weighed_pids = 0.0, {0}
+        self._file_share = self._largest_file = self._shared_share = self._largest_shared = 0
+        self._shm_used = shared.used()
+
+    def sample(self, exact: bool = False) -> Sample:
+        processes = self._tree.refresh()
+        self._forks = {
+            process.pid: self._forks.get(process.pid) or _Fork(process.resident.anon, process.resident.anon)
+            for process in processes
+            if process.forked
+        }
+        sample = self._estimate(processes)
+        drift = max(sample.total * DRIFT, LEAST_DRIFT)
+        if exact or (self._weighing.is_due() and self._may_have_drifted(processes, drift)):
+            with self._weighing.spending():
+                self._weigh(processes)
+                self._count_files(processes)
+            sample = self._estimate(processes)
+        elif (change := sample.shm_used - self._shm_used) and abs(change) > drift / 2:
+            # Others use /dev/shm too, so a new high is never taken on trust.
+            if sample.total + change > self.highest or self._counting.is_due():
+                with self._counting.spending():
+                    self._count_files(processes)
+                sample = self._estimate(processes)
+        self.highest = max(self.highest, sample.total)
+        return sample
+
+    def _estimate(self, processes: list[Process]) -> Sample:
+        usages = []
+        for process in processes:
+            mark, anon, file, mapped = process.resident
+            fork = self._forks.get(process.pid)
+            share = max(0, fork.share + anon - fork.anon) if fork else anon
+            usages.append(Usage(process.pid, share, anon, file, mapped, mark, fork.copied if fork else 0, process.forked))
+        # Processes of one job map the same files, so only the one that maps most can add to them.
+        largest_file, largest_shared = _largest(processes)
+        files = max(0, self._file_share + largest_file - self._largest_file)
+        used = shared.used()
+        gone = min(self.files.in_shm, max(0, self._shm_used - used))
+        kept = sum(self.files.sizes.values()) - gone + sum(self.other_shared.get(process.pid, 0) for process in processes)
+        mapped = max(largest_shared, self._shared_share + largest_shared - self._largest_shared - gone)
+        return Sample(time.monotonic(), usages, files, max(kept, mapped), self.files.in_shm - gone, used)
+
+    def _may_have_drifted(self, processes: list[Process], drift: float) -> bool:
+        largest_file, largest_shared = _largest(processes)
+        if abs(largest_file - self._largest_file) > drift or largest_shared - sum(self.files.sizes.values()) > self._shared_share + drift:
+            return True
+        large = {process.pid for process in processes if process.resident.anon > drift}
+        if large != self._weighed_pids & large or time.monotonic() > self._weighed_at + STALE_SECONDS:
+            return True
+        if self._forks and self._weighed_pids - {process.pid for process in processes}:
+            return True
+        # Copying an inherited page changes no resident size, but it does take a fault.
+        faults = [identity.faults - fork.faults for pid, fork in self._forks.items() if (identity := procfs.identity(pid))]
+        return sum(faults) * mmap.PAGESIZE > drift
+
+    def _weigh(self, processes: list[Process]) -> None:
+        weights = {process.pid: weight for process in processes if (weight := procfs.shares(process.pid))}
+        # One that left meanwhile has handed its share to those read after it.
+        if not weights or not all(process.refresh() for process in processes):
+            return
+        self._weighed_at, self._weighed_pids = time.monotonic(), set(weights)
+        self._file_share = sum(weight.file for weight in weights.values())
+        self._shared_share = sum(weight.shared for weight in weights.values())
+        self._largest_file, self._largest_shared = _largest(processes)
+        # A parent answers for all of its pages, and its forks for whatever they add.
+        forks = {pid: weights[pid] for pid in self._forks if pid in weights}
+        added = sum(weight.anon if pid in forks else weight.anon - weight.resident_anon for pid, weight in weights.items())
+        private = sum(weight.private_anon for weight in forks.values())
+        for pid, weight in forks.items():
+            fork, identity = self._forks[pid], procfs.identity(pid)
+            fork.anon, fork.faults = weight.resident_anon, identity.faults if identity else 0
+            fork.share = max(0, weight.private_anon + (added - private) // len(forks))
+            fork.copied = max(0, weight.private_anon - max(0, weight.resident_anon - fork.first_anon))
+
+    def _count_files(self, processes: list[Process]) -> None:
+        self.files.count(process.pid for process in processes)
+        self._shm_used = shared.used()
+
+
+def _largest(processes: list[Process]) -> tuple[int, int]:
+    return (
+        max((process.resident.file for process in processes), default=0),
+        max((process.resident.shared for process in processes), default=0),
+    )

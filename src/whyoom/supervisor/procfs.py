@@ -1,0 +1,103 @@
+"""Reads /proc. A process can vanish at any moment, so most answers may be None."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+_FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
+_KIB_FIELD = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
+_RESIDENT = re.compile(rb"VmHWM:\s+(\d+).*?RssAnon:\s+(\d+) kB\nRssFile:\s+(\d+) kB\nRssShmem:\s+(\d+)", re.DOTALL)
+_MAPPING = re.compile(
+    rb"^(\w+)-(\w+) (\S{4}) \w+ (\w+):(\w+) (\d+) *(.*)\n"
+    rb"(?:.*\n)*?Rss: +(\d+) kB\nPss: +(\d+) kB\n(?:.*\n)*?Anonymous: +(\d+) kB\n",
+    re.MULTILINE,
+)
+
+
+def read(path: str) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return None
+
+
+class Identity(NamedTuple):
+    parent: int
+    forked: bool
+    faults: int
+    born: int
+
+
+def identity(pid: int) -> Identity | None:
+    fields = (read(f"/proc/{pid}/stat") or b"").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    return Identity(int(fields[1]), bool(int(fields[6]) & _FORKED_WITHOUT_EXEC), int(fields[7]), int(fields[19]))
+
+
+class Resident(NamedTuple):
+    mark: int
+    anon: int
+    file: int
+    shared: int
+
+
+def resident(status: bytes | None) -> Resident | None:
+    """From the text of /proc/PID/status. A zombie has none."""
+    found = _RESIDENT.search(status or b"")
+    return Resident(*(int(kib) << 10 for kib in found.groups())) if found else None
+
+
+def sizes(path: str) -> dict[str, int]:
+    """The sizes in a file laid out like /proc/meminfo."""
+    return {name.decode(): int(kib) << 10 for name, kib in _KIB_FIELD.findall(read(path) or b"")}
+
+
+class Shares(NamedTuple):
+    """Proportional set sizes by kind, and the anonymous pages: all of them, and those it has alone."""
+
+    anon: int
+    file: int
+    shared: int
+    resident_anon: int
+    private_anon: int
+
+
+def shares(pid: int) -> Shares | None:
+    found = sizes(f"/proc/{pid}/smaps_rollup")
+    if "Pss" not in found:
+        return None
+    anon = found.get("Pss_Anon", min(found["Pss"], found["Anonymous"]))  # Linux before 5.3 gives only the sum
+    shared = found.get("Pss_Shmem", 0)
+    private = min(anon, max(0, found["Private_Dirty"] - shared))
+    return Shares(anon, found["Pss"] - anon - shared, shared, found["Anonymous"], private)
+
+
+@dataclass(slots=True)
+class Mapping:
+    start: int
+    end: int
+    access: str
+    file: tuple[int, int] | None  # device and inode
+    path: str
+    resident: int
+    share: int
+    anon: int
+
+
+def mappings(pid: int) -> list[Mapping]:
+    return [
+        Mapping(
+            int(start, 16),
+            int(end, 16),
+            access.decode(),
+            (os.makedev(int(major, 16), int(minor, 16)), int(inode)) if int(inode) else None,
+            os.fsdecode(path),
+            int(rss) << 10,
+            int(pss) << 10,
+            int(anon) << 10,
+        )
+        for start, end, access, major, minor, inode, path, rss, pss, anon in _MAPPING.findall(read(f"/proc/{pid}/smaps") or b"")
+    ]

@@ -1,0 +1,112 @@
+"""Decides which samples and layouts are worth recording, and records them."""
+
+import time
+
+import msgspec
+
+from whyoom.record.events import Event, Layout, Sample, Usage
+from whyoom.record.journal import Journal
+from whyoom.supervisor.meter import Meter
+from whyoom.supervisor.pace import Pace
+from whyoom.supervisor.survey import survey
+from whyoom.supervisor.tree import Tree
+from whyoom.units import MIB
+
+SAMPLE_INTERVAL = 1.0
+HIGHER = 1.002
+NEAR_THE_PEAK = 0.97
+NEAR_CAPACITY = 0.85
+
+# A layout is out of date when its process has moved by this share of the total. A lone process
+# with the tap writes its own layouts at its peaks, so it needs few from outside.
+GAP, GAP_WHEN_TAPPED, LEAST_GAP = 0.02, 0.5, 4 * MIB
+FILE_GROWTH, LEAST_FILE_GROWTH = 1.5, 48 * MIB  # only a survey tells libraries from mapped data
+
+
+class Recorder:
+    def __init__(self, journal: Journal, tree: Tree, capacity: int) -> None:
+        self.journal = journal
+        self.largest_shares: dict[int, int] = {}  # by pid
+        self.spike = 0  # how far above the latest sample a process has been since the one before
+        self._tree, self._capacity = tree, capacity
+        self._meter = Meter(tree)
+        self._surveying, self._surveying_in_danger = Pace(0.3, 0.002), Pace(1.0, 0.005)
+        self._surveyed: dict[int, tuple[int, Layout]] = {}  # by pid: its share then, and its layout
+        self._marks: dict[int, int] = {}
+        self._highest, self._highest_shm, self._written_at = 0, 0, 0.0
+        self._unwritten: Sample | None = None
+
+    def write(self, event: Event, keep: str = "tail") -> None:
+        self.journal.write(msgspec.json.encode(event).decode(), keep)
+
+    def observe(self, exact: bool = False) -> Sample:
+        """With `exact`, everything is measured afresh; the tree should be standing still."""
+        sample = self._meter.sample(exact)
+        if not sample.processes:
+            return sample
+        risen = [usage for usage in sample.processes if usage.mark > self._marks.get(usage.pid, 0) + MIB]
+        self.spike = max((u.mark - u.anon - u.file - u.shared for u in risen if u.pid in self._marks), default=0)
+        self._marks = {u.pid: u.mark if u in risen else self._marks.get(u.pid, 0) for u in sample.processes}
+        for usage in sample.processes:
+            self.largest_shares[usage.pid] = max(usage.share, self.largest_shares.get(usage.pid, 0))
+        self._record(sample, exact or bool(risen))
+        if exact:
+            for usage in sample.processes:
+                self._survey(usage)
+        else:
+            self._survey_if_due(sample)
+        return sample
+
+    def reclaimable(self, sample: Sample) -> int:
+        """Mapped data files, which the kernel drops instead of killing."""
+        layouts = [self._surveyed[usage.pid][1] for usage in sample.processes if usage.pid in self._surveyed]
+        return min(sample.files, sum(layout.data_files or 0 for layout in layouts))
+
+    def flush(self) -> None:
+        if self._unwritten:
+            self.write(self._unwritten, "peak")
+
+    def _record(self, sample: Sample, notable: bool) -> None:
+        high = sample.total > self._highest * HIGHER or sample.shm > self._highest_shm * HIGHER
+        self._unwritten = None
+        if high or notable or sample.time > self._written_at + SAMPLE_INTERVAL:
+            self._highest, self._highest_shm = max(self._highest, sample.total), max(self._highest_shm, sample.shm)
+            self._written_at = sample.time
+            self.write(sample, "peak" if high or (notable and self._is_near_the_peak(sample)) else "tail")
+        else:
+            self._unwritten = sample
+
+    def _is_near_the_peak(self, sample: Sample) -> bool:
+        return sample.total + self.spike >= self._highest * NEAR_THE_PEAK
+
+    def _survey_if_due(self, sample: Sample) -> None:
+        self._surveyed = {pid: entry for pid, entry in self._surveyed.items() if pid in self._marks}
+        in_danger = sample.total > self._capacity * NEAR_CAPACITY
+        pace = self._surveying_in_danger if in_danger else self._surveying
+        widest = max(sample.processes, key=lambda usage: usage.file)
+        known = self._surveyed.get(widest.pid)
+        if widest.file > max(LEAST_FILE_GROWTH, known[1].file * FILE_GROWTH if known else 0):
+            self._survey(widest)
+        elif pace.is_due() and self._is_near_the_peak(sample):
+            usage = max(sample.processes, key=self._gap)
+            known = self._surveyed.get(usage.pid)
+            alone = usage.share > (sample.total - sample.files) * (1 - GAP)
+            writes_its_own = alone and known is not None and known[1].small is not None and not in_danger
+            if self._gap(usage) > max(LEAST_GAP, sample.total * (GAP_WHEN_TAPPED if writes_its_own else GAP)):
+                with pace.spending():
+                    self._survey(usage)
+
+    def _gap(self, usage: Usage) -> int:
+        return abs(usage.share - self._surveyed.get(usage.pid, (0,))[0])
+
+    def _survey(self, usage: Usage) -> None:
+        process = self._tree.processes.get(usage.pid)
+        found = process and survey(process)
+        if found:
+            self._meter.other_shared[usage.pid] = found.other_shared
+            self.write(found.layout, "peak")
+            self._surveyed[usage.pid] = usage.share, msgspec.structs.replace(found.layout, regions=[], blocks=[])
+
+
+def new_journal(folder: str) -> Journal:
+    return Journal(folder, "supervisor", time.monotonic_ns() // 1000)

@@ -1,0 +1,173 @@
+"""Runs one job from launch to end."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Literal
+
+from whyoom import __version__
+from whyoom.errors import WhyoomError
+from whyoom.record.events import End, Launch, Notice, Sample
+from whyoom.supervisor import cgroup, folder, launch, procfs, shared
+from whyoom.supervisor.recorder import Recorder, new_journal
+from whyoom.supervisor.secrets import printable, redact_command
+from whyoom.supervisor.tree import Tree
+from whyoom.units import GIB
+
+# Sampling slows down in a large tree, to keep to its share of a core, and speeds up near --limit.
+LEAST_INTERVAL, MOST_INTERVAL, SAMPLING_SHARE = 0.03, 0.5, 0.003
+LEAST_INTERVAL_NEAR_LIMIT, FASTEST_GROWTH = 0.005, 4 * GIB
+PRUNE_INTERVAL = 10.0
+GRACE = 5.0  # between asking a job to stop and killing it
+
+Reason = Literal["steps", "time", "limit"]
+
+
+@dataclass(frozen=True)
+class Bounds:
+    limit: int | None = None
+    steps: int | None = None
+    seconds: float | None = None
+
+
+class Supervisor:
+    def __init__(self, command: list[str], out: Path | None, bounds: Bounds) -> None:
+        """Fails, if it must, before anything has started."""
+        self._command, self._bounds = launch.resolve(command), bounds
+        if sys.platform != "linux":
+            raise WhyoomError("`whyoom run` needs Linux; `whyoom explain` works anywhere")
+        self.recording, self.run = folder.create(out, self._command)
+        self._tree, self._cgroup = Tree(), cgroup.find()
+        self.launch = Launch(
+            time=time.monotonic(),
+            date=datetime.now(timezone.utc).isoformat(),
+            version=__version__,
+            command=redact_command(self._command),
+            folder=printable(os.getcwd()),
+            node=socket.gethostname(),
+            machine_bytes=procfs.sizes("/proc/meminfo")["MemTotal"],
+            cgroup_bytes=self._cgroup and self._cgroup.limit(),
+            limit_bytes=bounds.limit,
+            shm_bytes=shared.capacity(),
+            steps=bounds.steps,
+        )
+        self.recorder = Recorder(new_journal(str(self.run)), self._tree, self.launch.capacity)
+        self.recorder.write(self.launch, "head")
+        if error := self.recorder.journal.error:
+            raise WhyoomError(f"cannot record into {self.recording}: {error.strerror}; name another folder with --out")
+        self._pid = 0
+        self._status: int | None = None
+        self._pruned = False
+
+    def supervise(self) -> End:
+        variables, notices = launch.environment(self.run, self._bounds.steps)
+        for text in notices:
+            self.recorder.write(Notice(text), "head")
+        kills_before = self._cgroup and self._cgroup.kills()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _awaited())
+        self._pid = launch.spawn(self._command, variables, mask)
+        stopped_by = None
+        try:
+            stopped_by = self._watch()
+        except Exception as error:  # a fault in whyoom stops the recording, never the job
+            self.recorder.write(Notice(f"The supervisor stopped measuring after a fault of its own ({error!r})."), "head")
+        while self._status is None:
+            self._wait(1.0)
+        self.recorder.flush()
+        self._prune()
+        code, kills = os.waitstatus_to_exitcode(self._status), self._cgroup and self._cgroup.kills()
+        end = End(time.monotonic(), code if code >= 0 else None, -code if code < 0 else None, stopped_by)
+        end.oom_kills = None if kills is None or kills_before is None else kills - kills_before
+        self.recorder.write(end, "head")
+        return end
+
+    def _watch(self) -> Reason | None:
+        limit, deadline = self._bounds.limit, time.monotonic() + (self._bounds.seconds or float("inf"))
+        next_pruning, least_cost = time.monotonic() + PRUNE_INTERVAL, 0.0
+        while self._status is None:
+            began = time.process_time()
+            sample = self.recorder.observe()
+            least_cost = min(time.process_time() - began, least_cost * 1.2 + 1e-5)  # weighings have their own pace
+            interval = min(max(least_cost / SAMPLING_SHARE, LEAST_INTERVAL), MOST_INTERVAL, deadline - sample.time)
+            if limit:
+                headroom = limit - self._charged(sample) - self.recorder.spike
+                if headroom < 0 and self._enforce(limit):
+                    return "limit"
+                interval = min(interval, max(headroom / FASTEST_GROWTH, LEAST_INTERVAL_NEAR_LIMIT))
+            if self._bounds.steps and (waiting := list(self.run.glob("*.stop"))):
+                self._stop(waiting)
+                return "steps"
+            if sample.time >= deadline:
+                self._stop([])
+                return "time"
+            if sample.time > next_pruning:
+                next_pruning = sample.time + PRUNE_INTERVAL
+                self._prune()
+            self._wait(interval)
+        return None
+
+    def _charged(self, sample: Sample) -> int:
+        return sample.total - self.recorder.reclaimable(sample)
+
+    def _enforce(self, limit: int) -> bool:
+        """Holds the job still and measures it exactly: nobody is killed on an estimate."""
+        spike, verdict = self.recorder.spike, signal.SIGCONT
+        try:
+            self._tree.send(signal.SIGSTOP)
+            if self._charged(self.recorder.observe(exact=True)) + spike > limit:
+                verdict = signal.SIGKILL
+        finally:
+            self._tree.send(verdict)
+        return verdict == signal.SIGKILL
+
+    def _stop(self, waiting: list[Path]) -> None:
+        """`waiting` are the markers of processes that have done their steps and wait inside the probe."""
+        try:
+            self._tree.send(signal.SIGSTOP)
+            self.recorder.observe(exact=True)
+            self._tree.send(signal.SIGTERM)
+            for marker in waiting:
+                with contextlib.suppress(OSError):
+                    marker.unlink()
+                    if int(marker.stem) in self._tree.processes:
+                        os.kill(int(marker.stem), signal.SIGKILL)
+        finally:
+            self._tree.send(signal.SIGCONT)
+        deadline = time.monotonic() + GRACE
+        while self._tree.refresh() and time.monotonic() < deadline:
+            self._wait(LEAST_INTERVAL)
+        self._tree.send(signal.SIGKILL)
+
+    def _prune(self) -> None:
+        if folder.prune(self.run, self._tree.processes, self.recorder.largest_shares) and not self._pruned:
+            self._pruned = True
+            self.recorder.write(Notice("To keep the recording small, the smallest ended processes were dropped from it."), "head")
+
+    def _wait(self, seconds: float) -> None:
+        """Sleeps, passes on signals, and collects the dead."""
+        caught = signal.sigtimedwait(_awaited(), max(0, seconds))
+        if caught and caught.si_signo != signal.SIGCHLD and self._status is None and self._is_for_the_job(caught):
+            with contextlib.suppress(OSError):
+                os.kill(self._pid, caught.si_signo)
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._pid:
+                    self._status = ended[1]
+
+    def _is_for_the_job(self, caught: signal.struct_siginfo) -> bool:
+        """The terminal signals the whole group, job included; but a hang-up goes to the session's leader alone."""
+        if caught.si_code > 0:
+            return caught.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()
+        return caught.si_pid not in self._tree.processes
+
+
+def _awaited() -> set[signal.Signals]:
+    names = ("CHLD", "INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU")
+    return {signal.Signals[f"SIG{name}"] for name in names}
