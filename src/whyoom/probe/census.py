@@ -59,7 +59,7 @@ class Census:
             array = adapter and adapter.describe(node.value)
             if adapter is None or array is None:
                 continue
-            role = node.role or array.role
+            role = array.role if array.role == "parameter" else node.role or array.role
             holding = self._holding(role, node)
             holding.note(array, node)
             self._claim(array, role, holding, holding.sampling)

@@ -18,7 +18,7 @@ START_BYTES = 256 << 10
 HEAD_BYTES = 2 << 20
 SEGMENT_BYTES = 1 << 20
 
-_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(32), ord('"'), ord("\\"))}
+_ESCAPES = {**{code: f"\\u{code:04x}" for code in range(32)}, ord('"'): '\\"', ord("\\"): "\\\\"}
 
 
 def encode(value: object) -> str:

@@ -12,26 +12,37 @@ _NAME = (
 )
 _VALUE = r"""(?:"[^"]*"|'[^']*'|(?:(?:bearer|basic|token)\s+)?[^\s"'&,;)}]+)"""
 _IS_NAME = re.compile(_NAME, re.IGNORECASE)
-_PATTERNS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"""((?<![\w.-]){_NAME}["'\]]*\s*[=:]\s*){_VALUE}""",
-        rf"((?<![\w.-])(?=-){_NAME}\s+)(?!-){_VALUE}",
-        r"(://[^/\s:@]*:)[^/\s]+(?=@)",
-        r"(://)[^/\s:@]{16,}(?=@)",
-        r"(\bbearer\s+)[\w.~+/=-]{8,}",
-        r"()\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|wandb_v1_|(?-i:AKIA|ASIA|AIza|eyJ))(?=[\w.-]*(?-i:[A-Z0-9]))[\w.-]{16,}",
-    )
-]
+_ASSIGNED = rf"""((?<![\w.-]){_NAME}["'\]]*\s*[=:]\s*)"""
 
 
-def redact(text: str) -> str:
+def _compile(*patterns: str) -> list[re.Pattern[str]]:
+    """In each pattern, the first group stays and the rest of the match goes."""
+    return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+
+
+_ANYWHERE = _compile(
+    r"(://[^/\s:@]*:)[^/\s]+(?=@)",
+    r"(://)[^/\s:@]{16,}(?=@)",
+    rf"([?&]{_NAME}=){_VALUE}",
+    r"(\bbearer\s+)[\w.~+/=-]{8,}",
+    r"()\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|wandb_v1_|(?-i:AKIA|ASIA|AIza|eyJ))"
+    r"(?=[\w.-]*(?-i:[A-Z0-9]))[\w.-]{16,}",
+)
+_IN_COMMANDS = _compile(_ASSIGNED + _VALUE, rf"((?<![\w.-])(?=-){_NAME}\s+)(?!-){_VALUE}")
+_IN_CODE = _compile(rf"""{_ASSIGNED}[bfr]?(?:"[^"]*"?|'[^']*'?)""")  # `cache[key] = value` is no secret
+
+
+def _redact(text: str, patterns: list[re.Pattern[str]]) -> str:
     for name, value in os.environ.items():
         if len(value) >= _LEAST_KNOWN and name not in ("PWD", "OLDPWD") and _IS_NAME.fullmatch(name):
             text = text.replace(value, HIDDEN)
-    for pattern in _PATTERNS:
+    for pattern in (*patterns, *_ANYWHERE):
         text = pattern.sub(rf"\1{HIDDEN}", text)
     return printable(text)
+
+
+def redact_code(line: str) -> str:
+    return _redact(line, _IN_CODE)
 
 
 def redact_command(command: list[str]) -> list[str]:
@@ -41,7 +52,7 @@ def redact_command(command: list[str]) -> list[str]:
         if before.startswith("-") and _IS_NAME.fullmatch(before) and not argument.startswith("--"):
             redacted.append(HIDDEN)
         else:
-            redacted.append(f"{name}={HIDDEN}" if equals and _IS_NAME.fullmatch(name.lstrip("+")) else redact(argument))
+            redacted.append(f"{name}={HIDDEN}" if equals and _IS_NAME.fullmatch(name.lstrip("+")) else _redact(argument, _IN_COMMANDS))
     return redacted
 
 

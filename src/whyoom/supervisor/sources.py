@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from whyoom.record.events import Launch, Source
-from whyoom.supervisor.secrets import redact
+from whyoom.supervisor.secrets import redact_code
 
 LONGEST_LINE = 160
 
@@ -18,5 +18,5 @@ def read_lines(places: Iterable[tuple[str, int]], launch: Launch) -> list[Source
     for file, line in places:
         path = os.path.join(launch.folder, file)
         if os.path.isfile(path) and os.path.getmtime(path) <= started and (text := linecache.getline(path, line).strip()):
-            sources.append(Source(file, line, redact(text[: LONGEST_LINE * 4])[:LONGEST_LINE]))
+            sources.append(Source(file, line, redact_code(text[: LONGEST_LINE * 4])[:LONGEST_LINE]))
     return sources

@@ -52,12 +52,23 @@ static int byte_offset(void *frame)
     return *(int *)field * (at.minor == 10 ? 2 : 1);
 }
 
+/* While the probe runs on a thread, the stack that matters is the job's, beneath it. */
+static void *probes_thread, *jobs_frame;
+
+void frames_hide_probe(void *thread)
+{
+    probes_thread = NULL;
+    jobs_frame = thread && at.minor ? innermost(thread) : NULL;
+    probes_thread = thread;
+}
+
 /* Only the calling thread's frames are read, and those cannot change under it. */
 static int read_stack(struct frame *stack, int most)
 {
     void *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     int depth = 0;
-    for (void *frame = thread ? innermost(thread) : NULL; frame && depth < most; frame = caller_of(frame)) {
+    void *frame = !thread ? NULL : thread == probes_thread ? jobs_frame : innermost(thread);
+    for (; frame && depth < most; frame = caller_of(frame)) {
         PyObject *code = pointer(frame, at.code);
         if (!code || code->type != &PyCode_Type)
             continue;

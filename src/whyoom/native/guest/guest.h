@@ -21,6 +21,7 @@ extern struct generation *generations;
  * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
 int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);
 PyObject *frame_code(PyObject *frame);
+void frames_hide_probe(void *thread_or_null);
 
 /* The module's functions; probe/guest.pyi documents them. */
 #define GUEST_FUNCTIONS(X)                                                                        \

@@ -119,6 +119,7 @@ int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *
     int lengths[KINDS];
     measure_free_lists(lengths, brief);
     void *thread = PyThreadState_Get();
+    frames_hide_probe(thread);
     if (PyThreadState_EnterTracing)
         PyThreadState_EnterTracing(thread); /* debuggers and profilers skip the probe */
     PyObject *compiler = compiler_switch ? PyObject_CallFunctionObjArgs(compiler_switch, NONE, NULL) : NULL;
@@ -134,6 +135,7 @@ int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *
     Py_DecRef(compiler);
     if (PyThreadState_LeaveTracing)
         PyThreadState_LeaveTracing(thread);
+    frames_hide_probe(NULL);
     restore_free_lists(lengths, brief);
     if (generations->count < 0) /* otherwise another thread has collected meanwhile */
         generations->count = saved_count;
@@ -166,6 +168,7 @@ static void in_child(void)
 {
     if (busy && !pthread_equal(busy_thread, pthread_self())) {
         generations->count = saved_count;
+        frames_hide_probe(NULL);
         busy = false;
     }
 }
