@@ -52,7 +52,9 @@ def diagnose(run: Run) -> list[Finding]:
         found = _merge(list(find(evidence)))
         total = sum(finding.bytes or 0 for finding in found)
         if any(finding.kind != "waste" for finding in found) or evidence.matters(total):
-            findings += [finding for finding in found if finding.kind != "waste" or (finding.bytes or 0) >= total * LEAST_PART]
+            findings += [
+                finding for finding in found if finding.kind != "waste" or (finding.bytes or 0) >= total * LEAST_PART
+            ]
             evidence.held = [held for held in evidence.held if not any(held in finding.explains for finding in found)]
     return sorted(findings, key=lambda finding: (finding.kind != "waste", -(finding.bytes or 0)))
 
@@ -63,6 +65,8 @@ def _merge(findings: list[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda finding: -(finding.bytes or 0)):
         key = finding.where[:2] if finding.where else finding.holder
         if first := merged.get(key):
-            finding = replace(first, bytes=(first.bytes or 0) + (finding.bytes or 0), explains=first.explains + finding.explains)
+            finding = replace(
+                first, bytes=(first.bytes or 0) + (finding.bytes or 0), explains=first.explains + finding.explains
+            )
         merged[key] = finding
     return list(merged.values())

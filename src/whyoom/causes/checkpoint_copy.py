@@ -12,7 +12,15 @@ from whyoom.causes.finding import Finding, at, binding_line
 from whyoom.ledger.claims import Held
 from whyoom.units import counted
 
-_LOADERS = ("torch/serialization.py", "torch/storage.py", "torch/_utils.py", "safetensors/", "numpy/lib/", "joblib/", "/pickle.py")
+_LOADERS = (
+    "torch/serialization.py",
+    "torch/storage.py",
+    "torch/_utils.py",
+    "safetensors/",
+    "numpy/lib/",
+    "joblib/",
+    "/pickle.py",
+)
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             f"Each worker gets its own copy of `{objects.holder}` by reading it.",
             waste,
             [
-                f"{counted(len(pids), 'forked worker')} had each copied {format_size(sum(copied) / len(pids))} of the parent's pages",
+                f"{counted(len(pids), 'forked worker')} had each copied {format_size(sum(copied) / len(pids))}",
                 f"its {objects.length:,} Python objects take about {format_size(objects.size)}",
             ],
             "keep the samples in one flat NumPy array or tensor, with offsets if their lengths differ",

@@ -32,7 +32,9 @@ def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
 
     # Variables of a forward pass in progress hold activations too.
     kept = {
-        held: [block for block in held.blocks if needless(block) and (held.holding.role == "saved" or block.tick == now)]
+        held: [
+            block for block in held.blocks if needless(block) and (held.holding.role == "saved" or block.tick == now)
+        ]
         for held in evidence.held_in(part)
         if held.holding.role in ("saved", "array")
     }
@@ -47,17 +49,23 @@ def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
     carriers = {held: sum(block.resident for block in own if block.tick < now) for held, own in kept.items()}
     carrier: Held | None = max((held for held in carriers if carriers[held]), key=carriers.__getitem__, default=None)
     carrier = carrier or _carrier_in_any_look(part, culprit)
-    what = "every batch's graph" if batches > 2 else "one batch's graph through the next" if batches == 2 else "the graph"
+    what = (
+        "every batch's graph" if batches > 2 else "one batch's graph through the next" if batches == 2 else "the graph"
+    )
     first = min(each.tick for each in process.like(culprit))
     yield Finding(
         "eval-with-grad",
-        "Evaluation records gradients" + (f", and `{name_of(carrier.holding)}` keeps {what}." if carrier else " that nothing uses."),
+        "Evaluation records gradients"
+        + (f", and `{name_of(carrier.holding)}` keeps {what}." if carrier else " that nothing uses."),
         evidence.saving(part, size, lambda each: each.tick < first),
-        [f"{format_size(size + working)} saved in {counted(batches, 'batch', 'batches')}; no backward pass went through them"],
+        [
+            f"{format_size(size + working)} saved in {counted(batches, 'batch', 'batches')}; "
+            "no backward pass went through them"
+        ],
         "run this under `with torch.no_grad():`",
         where=process.place(culprit.site),
-        holder=carrier and (carrier.holding.holder or None),
-        held_by=carrier and describe(carrier.holding),
+        holder=name_of(carrier.holding) if carrier else None,
+        held_by=describe(carrier.holding) if carrier else None,
         certainty="measured" if culprit.backward is False or process.exit else "likely",
         explains=[held for held, own in kept.items() if own],
     )
@@ -68,4 +76,4 @@ def _carrier_in_any_look(part: Part, culprit: Pass) -> Held | None:
     ticks = {each.tick for each in part.process.like(culprit)}
     holdings = [each for look in part.process.looks for each in look.holdings if each.role == "saved" and each.users]
     holding = max((each for each in holdings if each.last_tick in ticks), key=lambda each: each.size, default=None)
-    return holding and Held(part.process, holding)
+    return Held(part.process, holding) if holding else None

@@ -57,10 +57,17 @@ def filling_line(held: Held) -> Place | None:
 def binding_line(held: Held) -> Place | None:
     """The statement that gave a holder its present value."""
     lines = _lines_of(held)
-    return choose([store for store in held.holding.stores if (store.file, store.line) in lines], ("binds", "updates"), held.process, lines) or filling_line(held)
+    return choose(
+        [store for store in held.holding.stores if (store.file, store.line) in lines],
+        ("binds", "updates"),
+        held.process,
+        lines,
+    ) or filling_line(held)
 
 
-def choose(stores: list[Store], verbs: tuple[str, ...], process: Process, allocating: dict[tuple[str, int], int]) -> Place | None:
+def choose(
+    stores: list[Store], verbs: tuple[str, ...], process: Process, allocating: dict[tuple[str, int], int]
+) -> Place | None:
     """Among several candidates, one that was seen to run or to allocate. It never guesses."""
     for verb in verbs:
         lines = list(dict.fromkeys((store.file, store.line) for store in stores if store.verb == verb))

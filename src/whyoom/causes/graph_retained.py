@@ -18,7 +18,9 @@ LEAST_NODE_GROWTH = 4
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     for part in evidence.moment.parts:
-        graphs = [held for held in evidence.held_in(part) if held.holding.role == "saved" and not held.holding.traceback]
+        graphs = [
+            held for held in evidence.held_in(part) if held.holding.role == "saved" and not held.holding.traceback
+        ]
         old = [held for held in graphs if _spans_steps(held, part)]
         for held in old:
             yield _finding(held, held.carried, [growth(held), f"the graphs were recorded at {at(held.origin)}"])
@@ -34,13 +36,21 @@ def _spans_steps(held: Held, part: Part) -> bool:
 
 def _nodes_grow(held: Held) -> bool:
     by_step = {look.step: holding.nodes for look, holding in held.process.history(held.holding) if holding.nodes}
-    return len(by_step) >= LEAST_STEPS and max(by_step.values()) >= min(by_step.values()) * LEAST_NODE_GROWTH and held.holding.nodes >= max(by_step.values()) / 2
+    return (
+        len(by_step) >= LEAST_STEPS
+        and max(by_step.values()) >= min(by_step.values()) * LEAST_NODE_GROWTH
+        and held.holding.nodes >= max(by_step.values()) / 2
+    )
 
 
 def _bare_nodes(held: Held, part: Part) -> Iterator[Finding]:
     """Nodes have no size that can be asked for, so they are charged with how far the heap has grown with them."""
     first_look, first = next((look, holding) for look, holding in held.process.history(held.holding) if holding.nodes)
-    early = [each for each in part.process.passes if first_look.step <= each.step <= first_look.step + LEAST_STEPS and each.top]
+    early = [
+        each
+        for each in part.process.passes
+        if first_look.step <= each.step <= first_look.step + LEAST_STEPS and each.top
+    ]
     if not early or part.layout.small is None:
         return
     # What the heap holds beyond what is live, less what a step needs to be free in it.
@@ -49,7 +59,10 @@ def _bare_nodes(held: Held, part: Part) -> Iterator[Finding]:
     grown = part.live + part.owners["cached"] - max(each.top for each in early) - working_room - other_growth
     grown = min(grown, part.owners["cached"] + part.owners["native"])
     if grown > 0:
-        facts = [f"its graph grew from {first.nodes:,} to {held.holding.nodes:,} nodes, and the heap by {format_size(grown)} with it"]
+        facts = [
+            f"its graph grew from {first.nodes:,} to {held.holding.nodes:,} nodes",
+            f"the heap grew by {format_size(grown)} with it",
+        ]
         yield _finding(held, grown, facts, likely=True)
 
 

@@ -19,15 +19,20 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     if limit is None or limit > launch.machine_bytes * MOST_OF_MACHINE:
         return
     facts = [f"the job held {format_size(total)}, on a machine of {format_size(launch.machine_bytes)}"]
+    whose = "--limit" if ending.proof == "limit" else "cgroup's limit"
     near = total > limit * NEAR_THE_LIMIT
     if ending.proof == "kill":
-        facts.append("the cgroup's count of kills rose" + ("" if near else "; other processes in it may have used the rest"))
+        facts.append(
+            "the cgroup's count of kills rose" + ("" if near else "; other processes in it may have used the rest")
+        )
     yield Finding(
         "host-limit",
-        f"The job was killed at {'--limit' if ending.proof == 'limit' else 'the limit of its cgroup,'} {format_size(limit)}.",
+        f"The job was killed at its {whose} of {format_size(limit)}.",
         None,
         facts,
-        "raise --limit" if ending.proof == "limit" else "ask for more: `--mem` in SLURM, `--memory` in Docker, `limits.memory` in Kubernetes",
+        "raise --limit"
+        if ending.proof == "limit"
+        else "ask for more: `--mem` in SLURM, `--memory` in Docker, `limits.memory` in Kubernetes",
         certainty=ending.certainty if near else "possible",
         kind="environment",
     )

@@ -16,7 +16,9 @@ LEAN_BATCHES = 2
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     moment = evidence.moment
-    running = sorted(evidence.loaders(), key=lambda each: -len(each.pids) * each.loader.depth * (each.loader.batch_bytes or 0))
+    running = sorted(
+        evidence.loaders(), key=lambda each: -len(each.pids) * each.loader.depth * (each.loader.batch_bytes or 0)
+    )
     shared = min(moment.reading.shared, moment.ledger.get("loader", 0))
     for process, loader, pids in running:
         slots = len(pids) * loader.depth
@@ -33,7 +35,10 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             "loader-buffers",
             f"`{loader.holder}` keeps {counted(round(queued / batch), 'batch', 'batches')} waiting in its queue.",
             queued - LEAN_BATCHES * batch,
-            [f"{counted(len(pids), 'worker')} × prefetch_factor {loader.depth} × {format_size(batch)} a batch, made faster than they are used"],
+            [
+                f"{counted(len(pids), 'worker')} × prefetch_factor {loader.depth} × {format_size(batch)} a batch",
+                "they are made faster than they are used",
+            ],
             "lower `num_workers` or `prefetch_factor`, or return a narrower dtype and convert it in the step",
             where=process.place(loader.site),
             holder=loader.holder,

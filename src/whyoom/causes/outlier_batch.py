@@ -30,7 +30,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _in_process(evidence: Evidence, part: Part, current: Pass) -> Iterator[Finding]:
     process = part.process
     others = [each for each in process.like(current) if each is not current and each.top]
-    recent = [each for each in process.passes if each.step == current.step and 0 <= current.tick - each.tick < MOST_PASSES_BACK]
+    recent = [
+        each
+        for each in process.passes
+        if each.step == current.step and 0 <= current.tick - each.tick < MOST_PASSES_BACK
+    ]
     batch = {each.site: each for each in recent if each.tick}
     outlier = next((each for each in batch.values() if _stands_out(each, process.like(each))), None)
     if outlier is None or len(others) < LEAST_PASSES:

@@ -4,6 +4,7 @@ The look-alikes are buffers with a bound, caches that the model reads back, and 
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from whyoom.causes.evidence import Evidence, growth
 from whyoom.causes.finding import Finding, at, describe, filling_line, name_of, shape_of
@@ -28,9 +29,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 continue
             from_forward = sum(block.stage == FORWARD for block in held.blocks) * 2 > len(held.blocks)
             like_output = any(_is_part_of(holding.shape, each.output_shape) for each in feeding)
-            like_input = any(_is_part_of(holding.shape, each.input_shape) or holding.sites.get(each.input_site or -1) for each in feeding)
+            like_input = any(
+                _is_part_of(holding.shape, each.input_shape) or holding.sites.get(each.input_site or -1)
+                for each in feeding
+            )
             after_forward = not any(each.backward for each in feeding) and like_output
-            if (like_input and not from_forward and not (after_forward and not _are_inputs(held))) or _levels_off(held, feeding):
+            if (like_input and not from_forward and not (after_forward and not _are_inputs(held))) or _levels_off(
+                held, feeding
+            ):
                 continue
             copy = _joined_copy(part, held)
             yield Finding(
@@ -56,8 +62,10 @@ def _feeding_passes(held: Held) -> list[Pass]:
     ticks = sorted({block.tick for block in held.blocks})
     if not ticks or held.holding.small > held.holding.size / 2:
         history = [(look.tick, holding.arrays) for look, holding in held.process.history(held.holding)]
-        rising = [tick for (_, before), (tick, after) in zip(history, history[1:], strict=False) if after > before]
-        still_rising = len(history) > 1 and (held.blocks or held.process.passes[-1].top or rising[-1:] == [history[-1][0]])
+        rising = [tick for (_, before), (tick, after) in pairwise(history) if after > before]
+        still_rising = len(history) > 1 and (
+            held.blocks or held.process.passes[-1].top or rising[-1:] == [history[-1][0]]
+        )
         grown = still_rising and held.holding.arrays >= min(count for _, count in history) * LEAST_GROWTH
         ticks = [history[0][0], *rising] if grown else []
     if len(set(ticks)) < LEAST_PASSES:
@@ -69,12 +77,16 @@ def _is_part_of(shape: tuple[int, ...] | None, batch: tuple[int, ...] | None) ->
     """The batch itself, one of another length, or one sample of it."""
     if not shape or not batch:
         return False
-    return shape == batch or (len(batch) > 1 and (batch[1:] in (shape, shape[1:]) or (len(shape) > 1 and shape == batch[-len(shape) :])))
+    return shape == batch or (
+        len(batch) > 1 and (batch[1:] in (shape, shape[1:]) or (len(shape) > 1 and shape == batch[-len(shape) :]))
+    )
 
 
 def _are_inputs(held: Held) -> bool:
     sites = {block.site for block in held.blocks}
-    return any(each.role == "input" and sites & each.sites.keys() for look in held.process.looks for each in look.holdings)
+    return any(
+        each.role == "input" and sites & each.sites.keys() for look in held.process.looks for each in look.holdings
+    )
 
 
 def _levels_off(held: Held, feeding: list[Pass]) -> bool:
@@ -100,5 +112,9 @@ def _levels_off(held: Held, feeding: list[Pass]) -> bool:
 def _joined_copy(part: Part, held: Held) -> int:
     """A newer block of the pile's own size is its concatenation."""
     size, newest = sum(block.size for block in held.blocks), max((block.serial for block in held.blocks), default=0)
-    copies = [block for block in part.layout.blocks if block.serial > newest and abs(block.size - size) < size * COPY_TOLERANCE]
+    copies = [
+        block
+        for block in part.layout.blocks
+        if block.serial > newest and abs(block.size - size) < size * COPY_TOLERANCE
+    ]
     return max((block.resident for block in copies), default=0)

@@ -42,10 +42,14 @@ def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
 
     sizes = {held: size for held in evidence.held_in(part) if (size := left_over(held))}
     total = sum(sizes.values())
-    listed = sorted((held for held in sizes if sizes[held] > total * LEAST_LISTED), key=lambda held: -sizes[held])[:MOST_LISTED]
+    listed = sorted((held for held in sizes if sizes[held] > total * LEAST_LISTED), key=lambda held: -sizes[held])[
+        :MOST_LISTED
+    ]
     if not listed:
         return
-    names = {held: "the gradients" if held.holding.role == "gradient" else f"`{name_of(held.holding)}`" for held in listed}
+    names = {
+        held: "the gradients" if held.holding.role == "gradient" else f"`{name_of(held.holding)}`" for held in listed
+    }
     variables = dict.fromkeys(held.holding.anchor for held in listed if held.holding.role != "gradient")
     cures = [f"`del {', '.join(variables)}`"] if variables else []
     cures += ["call `optimizer.zero_grad()`"] * any(held.holding.role == "gradient" for held in listed)
@@ -55,9 +59,12 @@ def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
         "phase-leftovers",
         f"Evaluation runs on top of {names[largest]}, left over from the last training step.",
         evidence.saving(part, total, lambda each: process.phase(each.tick) != "evaluate"),
-        ["made in training, and not passed to the model since: " + ", ".join(f"{names[held]} {format_size(sizes[held])}" for held in listed)],
+        [
+            "made in training, and not passed to the model since: "
+            + ", ".join(f"{names[held]} {format_size(sizes[held])}" for held in listed)
+        ],
         f"before evaluating, {' and '.join(cures)}",
-        where=where or (evaluation and process.place(evaluation.site)),
+        where=where or (process.place(evaluation.site) if evaluation else None),
         holder=largest.holding.holder + ".grad" * (largest.holding.role == "gradient") or None,
         held_by=describe(largest.holding),
         certainty="likely",  # that evaluation never reads them cannot be measured

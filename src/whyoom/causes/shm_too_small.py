@@ -20,7 +20,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     needed = sum((len(loader.pids) * loader.depth + 2) * (loader.batch_bytes or 0) for _, loader in loaders)
     others = max((sample.shm_used - sample.shm for sample in run.samples[:1]), default=0)
     facts = [
-        "the kernel refused it more shared memory" if run.ending.proof == "error" else "a bus error came while it was filling up",
+        "the kernel refused it more shared memory"
+        if run.ending.proof == "error"
+        else "a bus error came while it was filling up",
         f"host memory was at {format_size(evidence.moment.total)} of {format_size(run.launch.capacity)}",
     ]
     facts += [f"the loader's queue can need {format_size(needed)}"] * bool(needed)
@@ -31,7 +33,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         f"/dev/shm has room for only {format_size(run.launch.shm_bytes)}.",
         None,
         facts,
-        f"enlarge it (`docker run --shm-size={gibibytes}g`; in Kubernetes, an emptyDir with `medium: Memory`), or use fewer workers",
+        f"enlarge it (`docker run --shm-size={gibibytes}g`; "
+        "in Kubernetes, an emptyDir with `medium: Memory`), or use fewer workers",
         where=next((process.place(loader.site) for process, loader in loaders), None),
         certainty=run.ending.certainty,
         kind="environment",

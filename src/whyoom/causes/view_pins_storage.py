@@ -24,7 +24,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             f"`{name_of(holding)}` keeps slices, and each slice keeps its whole buffer.",
             int(held.carried * unused),
             [
-                f"views of {shape_of(holding.shape)} reach {format_size(held.size * (1 - unused))} of the {format_size(held.size)} they keep",
+                f"views of {shape_of(holding.shape)} reach {format_size(held.size * (1 - unused))} "
+                f"of the {format_size(held.size)} that they keep",
                 f"the buffers were made at {at(held.origin)}",
             ],
             f"store a `{copy}` of the slice",

@@ -24,7 +24,9 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _whyoom(version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+def _whyoom(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """A memory doctor for deep-learning training: where every byte went, why, and what fixes it."""
 
 

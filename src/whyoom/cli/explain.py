@@ -21,5 +21,7 @@ def explain(
     runs = reader.runs_in(path)
     report = build(Run(reader.read(runs[-1])), str(runs[-1]).encode(errors="replace").decode())
     if len(runs) > 1:
-        report.notes.append(f"{path} holds {len(runs)} runs. This is the latest, {runs[-1].name}; name another's folder to see it.")
+        report.notes.append(
+            f"{path} holds {len(runs)} runs. This is the latest, {runs[-1].name}; name another's folder to see it."
+        )
     deliver(report, sys.stdout, json, more=False)

@@ -12,7 +12,9 @@ from whyoom.errors import WhyoomError
 from whyoom.report import terminal
 from whyoom.report.model import Report, to_json
 
-JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write the report there, as JSON.")]
+JsonOption = Annotated[
+    Path | None, typer.Option("--json", metavar="FILE", help="Also write the report there, as JSON.")
+]
 
 
 def complain(message: str) -> None:

@@ -23,18 +23,31 @@ POOLS = ("host", "shm")
 
 
 def run(
-    command: Annotated[list[str] | None, typer.Argument(metavar="COMMAND...", help="A leading x.py runs under `python`.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The recording's folder. [default: under .whyoom/]")] = None,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="COMMAND...", help="A leading x.py runs under `python`.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The recording's folder. [default: under .whyoom/]")
+    ] = None,
     json: JsonOption = None,
     steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N training steps.")] = None,
-    duration: Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Stop after that long: 90s, 2m, 1h30m.")] = None,
-    limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Kill the job when its host memory passes SIZE.")] = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="Stop after that long: 90s, 2m, 1h30m.")
+    ] = None,
+    limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Kill the job when its host memory passes SIZE.")
+    ] = None,
     budget: Annotated[
-        list[str] | None, typer.Option(metavar="[POOL=]SIZE", help="Exit 3 if the job succeeded but a peak passed SIZE.")
+        list[str] | None,
+        typer.Option(metavar="[POOL=]SIZE", help="Exit 3 if the job succeeded but a peak passed SIZE."),
     ] = None,
 ) -> int:
     """Run a command as it is, record its memory, and explain it."""
-    bounds = Bounds(None if limit is None else _size("--limit", limit), steps, None if duration is None else parse_duration(duration))
+    bounds = Bounds(
+        None if limit is None else _size("--limit", limit),
+        steps,
+        None if duration is None else parse_duration(duration),
+    )
     budgets = [_parse_budget(text) for text in budget or ()]
     check_writable(json)
     supervisor = Supervisor(command or [], out, bounds)
@@ -47,7 +60,11 @@ def run(
         if succeeded and _over_budget(report, budgets):
             status = OVER_BUDGET
     except Exception as error:  # the job's own status matters more than any fault of ours
-        message = str(error) if isinstance(error, WhyoomError) else f"the report failed ({error!r}); the recording is in {supervisor.recording}"
+        message = (
+            str(error)
+            if isinstance(error, WhyoomError)
+            else f"the report failed ({error!r}); the recording is in {supervisor.recording}"
+        )
         if succeeded and (budgets or json):
             raise WhyoomError(message) from None
         complain(message)
@@ -83,9 +100,16 @@ def _report(supervisor: Supervisor) -> Report:
 
 
 def _over_budget(report: Report, budgets: list[tuple[str | None, int]]) -> bool:
-    over = [(pool, size) for name, size in budgets for pool in report.pools if name in (None, pool.name) and (pool.peak_bytes or 0) > size]
+    over = [
+        (pool, size)
+        for name, size in budgets
+        for pool in report.pools
+        if name in (None, pool.name) and (pool.peak_bytes or 0) > size
+    ]
     for pool, size in over:
-        complain(f"the {pool.name} peak of {format_size(pool.peak_bytes or 0)} passed the budget of {format_size(size)}")
+        complain(
+            f"the {pool.name} peak of {format_size(pool.peak_bytes or 0)} passed the budget of {format_size(size)}"
+        )
     return bool(over)
 
 

@@ -102,7 +102,9 @@ class Claims:
 
     def _infer(self, blocks: list[Block]) -> None:
         gatherers = _gatherers(self._looks)
-        input_sites = {site for look in self._looks for each in look.holdings if each.role == "input" for site in each.sites}
+        input_sites = {
+            site for look in self._looks for each in look.holdings if each.role == "input" for site in each.sites
+        }
         sizes = {role: Counter[int]() for role in OWNERS}
         for held in self.held:
             sizes[held.holding.role].update(block.size for block in held.blocks)

@@ -56,7 +56,9 @@ def judge(launch: Launch, end: End | None, samples: list[Sample], processes: lis
     refusals = [(process, refusal) for process in processes for refusal in process.refusals]
     refusal = max(refusals, key=lambda each: each[1].time, default=None)
     if "host" in signs:
-        return Ending("out_of_memory", "host", "measured" if refusal else "likely", "refusal" if refusal else "error", refusal)
+        return Ending(
+            "out_of_memory", "host", "measured" if refusal else "likely", "refusal" if refusal else "error", refusal
+        )
     if refusal and not exits and end.time - refusal[1].time < LAST_SECONDS:
         return Ending("out_of_memory", "host", "likely", "refusal", refusal)
     if killed and last_total > launch.capacity * NEARLY_FULL:

@@ -84,7 +84,9 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
         return match[1] is not reading.crest, gap * 100 // (reading.total or 1), abs(match[1].time - reading.time)
 
     matches = [(process, layout) for process in processes if process.pid == pid for layout in process.layouts]
-    plausible = [match for match in matches if match[1] is reading.crest or own_share(match[1]) <= share * MOST_ABOVE_SHARE]
+    plausible = [
+        match for match in matches if match[1] is reading.crest or own_share(match[1]) <= share * MOST_ABOVE_SHARE
+    ]
     return min(plausible, key=distance, default=None)
 
 

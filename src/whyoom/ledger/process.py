@@ -74,7 +74,9 @@ class Process:
         found = self.pass_at(tick)
         if found is None or not found.tick:
             return "load"
-        if found.backward or (found.graph and found.training and found.backward is None and not self.is_never_used(found)):
+        if found.backward or (
+            found.graph and found.training and found.backward is None and not self.is_never_used(found)
+        ):
             return "train"
         return "train" if not found.graph and (found.site, found.training) in self._in_most_steps else "evaluate"
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from whyoom.ledger.process import Process
 from whyoom.record.events import Layout, Sample, Usage
@@ -57,7 +58,9 @@ class Readings:
     def of_crest(self, crest: Layout) -> Reading:
         sightings = self._sightings[crest.pid]
         index = bisect_left(sightings, crest.time, key=lambda sighting: sighting[0].time)
-        nearby = [each for each in sightings[max(0, index - 1) : index + 1] if abs(each[0].time - crest.time) < NEARBY_SECONDS]
+        nearby = [
+            each for each in sightings[max(0, index - 1) : index + 1] if abs(each[0].time - crest.time) < NEARBY_SECONDS
+        ]
         if not nearby:
             return Reading(crest.time, {crest.pid: own_share(crest)}, crest.file, crest.shared, crest=crest)
         sample, usage = min(nearby, key=lambda sighting: abs(sighting[0].time - crest.time))
@@ -76,7 +79,7 @@ class Readings:
     def _of_marks(self, pid: int) -> Iterator[Reading]:
         """Without the tap, the kernel's mark still tells how high a process went between two samples."""
         sightings = self._sightings[pid]
-        for (_, before), (sample, usage) in zip(sightings, sightings[1:], strict=False):
+        for (_, before), (sample, usage) in pairwise(sightings):
             mapped = max(before.file + before.shared, usage.file + usage.shared)
             if usage.mark > max(before.mark, usage.anon + mapped) and not usage.forked:
                 yield _of_sample(sample).raised(pid, usage.mark - mapped - usage.anon)

@@ -28,7 +28,7 @@ class Run:
         highest_at_the_end = max(final, key=lambda reading: reading.total, default=None)
         last_total = highest_at_the_end.total if highest_at_the_end else 0
         self.ending = ending.judge(self.launch, self.end, self.samples, self.processes, last_total)
-        self.peak = highest and account(highest, self.processes)
+        self.peak = account(highest, self.processes) if highest else None
         self.failure: Moment | None = None
         if self.ending.ran_out_of and (reading := self._refused() or highest_at_the_end):
             self.failure = self.peak if reading is highest else account(reading, self.processes)
@@ -45,7 +45,7 @@ class Run:
     @property
     def steps(self) -> int | None:
         """Training steps; in a job that takes none, batches."""
-        counts = [each.step for process in self.processes for each in (*process.passes[-1:], *process.looks[-1:])]
+        counts = [process.passes[-1].step for process in self.processes if process.passes]
         counts += [process.exit.step or process.exit.batches for process in self.processes if process.exit]
         return max(counts, default=0) or None
 

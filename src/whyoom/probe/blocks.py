@@ -20,7 +20,9 @@ class Blocks:
     def __init__(self) -> None:
         words = memoryview(guest.blocks()).cast("Q")
         starts = [start for start in range(0, len(words), _WORDS) if words[start + 3] == MALLOC]
-        self.all = sorted([Block(words[start : start + _WORDS].tolist()) for start in starts], key=lambda block: block.address)
+        self.all = sorted(
+            [Block(words[start : start + _WORDS].tolist()) for start in starts], key=lambda block: block.address
+        )
 
     def around(self, address: int) -> Block | None:
         low, high = 0, len(self.all)

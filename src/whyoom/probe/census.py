@@ -56,7 +56,7 @@ class Census:
         heads: list[tuple[int, int, Adapter, Any, Node]] = []
         for node in self._chains.nodes:
             adapter = self._adapter_for(node.value)
-            array = adapter and adapter.describe(node.value)
+            array = adapter.describe(node.value) if adapter else None
             if adapter is None or array is None:
                 continue
             role = array.role if array.role == "parameter" else node.role or array.role
@@ -82,7 +82,7 @@ class Census:
         seen: dict[int, object] = {}
         for value in garbage.arrays:
             adapter = self._adapter_for(value)
-            array = adapter and adapter.describe(value)
+            array = adapter.describe(value) if adapter else None
             if adapter is None or array is None:
                 continue
             arrays = [array, *(adapter.saved_by(array.graph, seen) if array.graph is not None else ())]
@@ -90,7 +90,9 @@ class Census:
             key = ("garbage", next((block.site for block in blocks if block), 0))
             if key not in self._holdings:
                 cycle = garbage.cycle_holding(value)
-                self._holdings[key] = self._holdings.setdefault(("garbage", cycle.path), Holding("garbage", cycle=cycle))
+                self._holdings[key] = self._holdings.setdefault(
+                    ("garbage", cycle.path), Holding("garbage", cycle=cycle)
+                )
             for each in arrays + ([array.gradient] if array.gradient else []):
                 self._holdings[key].note(each, None)
                 self._claim(each, "garbage", self._holdings[key])
@@ -99,7 +101,11 @@ class Census:
         holder = node.lineage()[0] if role in _MODEL_STATE else node.holder
         holding = self._holdings_of_nodes.get((role, id(holder)))
         if holding is None:
-            key = (role, id(holder.root) if holder.root.scope or holder.root.users else 0, self._chains.text(holder, keys=False))
+            key = (
+                role,
+                id(holder.root) if holder.root.scope or holder.root.users else 0,
+                self._chains.text(holder, keys=False),
+            )
             holding = self._holdings_of_nodes[role, id(holder)] = self._holdings.setdefault(key, Holding(role))
             holding.holders.append(holder)
         return holding

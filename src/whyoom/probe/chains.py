@@ -112,7 +112,11 @@ class Chains:
         words = node.root.name
         lineage = [step for step in node.lineage() if step.link]
         for step in lineage[:MOST_LINKS]:
-            words += self._links.item(step.parent.value, step.value) if keys and step.parent and step.link == ITEM else step.link
+            words += (
+                self._links.item(step.parent.value, step.value)
+                if keys and step.parent and step.link == ITEM
+                else step.link
+            )
         return words + " …" * (len(lineage) > MOST_LINKS or node.depth > MOST_LINKS * 4)
 
 

@@ -50,7 +50,9 @@ class Garbage:
             if ring:
                 words, attributes = self._spell(ring)
                 holder = self._spell(way_down)[0]
-                return Cycle(holder, f"{words} → {self._name(ring[0])}", attributes[::-1], [type(item) for item in ring])
+                return Cycle(
+                    holder, f"{words} → {self._name(ring[0])}", attributes[::-1], [type(item) for item in ring]
+                )
             if any(way_down[0] is earlier for earlier in way_down[1:]):
                 break
         return Cycle(type_name(way_down[min(1, len(way_down) - 1)]), "", [], [])
@@ -91,7 +93,9 @@ class Garbage:
             else:
                 if type_name(parent) != "cell":
                     words += f"{' → ' * bool(words)}{self._name(parent)}"
-                link = self._links.item(parent, child) if collection_type(parent) else self._links.attribute(parent, child)
+                link = (
+                    self._links.item(parent, child) if collection_type(parent) else self._links.attribute(parent, child)
+                )
             in_namespace = not in_namespace and is_own_namespace(parent, child)
             words += link
             if link.startswith("."):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .roots import Roots
-    from .stores import Stores
+    from .stores import Store, Stores
 
 LEAST_ITEMS = 1000
 MOST_SEARCHED = 500
@@ -35,9 +35,9 @@ def large_collections(dataset: object, name: str, roots: Roots, stores: Stores) 
         count, items = _sample(value)
         if count >= LEAST_ITEMS and items:
             size = count * _weigh(items) // len(items)
-            lines = []
+            lines: list[Store] = []
             for owner, attribute in reversed(attributes):
-                lines = lines or stores.find(roots.users_code([type(owner)]), attribute, True)  # type: ignore[has-type]
+                lines = lines or stores.find(roots.users_code([type(owner)]), attribute, True)
             facts = {"holder": chain, "type": type_name(value), "length": count, "size": size}
             found.append((size, {**facts, "stores": as_recorded(lines)}))
             continue

@@ -11,7 +11,9 @@ _T = TypeVar("_T")
 def connect(tap_path: bytes, /) -> bool:
     """Find the tap, and return whether it sees this process's allocations."""
 
-def find_frames(minor: int, frame: FrameType, code: CodeType, file: str, name: str, line: int, first_local: object, /) -> bool:
+def find_frames(
+    minor: int, frame: FrameType, code: CodeType, file: str, name: str, line: int, first_local: object, /
+) -> bool:
     """Check the known frame layout of this version against the caller's own frame."""
 
 def find_collector(minor: int, young_threshold: int, next_threshold: int, /) -> bool: ...

@@ -133,7 +133,11 @@ def stores_into(holder: Node, roots: Roots, stores: Stores) -> list[Store]:
     name, is_attribute = last_name(holder)
     code = holder.root.code
     if code and name == holder.root.name and not is_attribute:
-        codes = [inner for inner in nested([code]) if inner is code or name in inner.co_freevars] if holder.root.users else []
+        codes = (
+            [inner for inner in nested([code]) if inner is code or name in inner.co_freevars]
+            if holder.root.users
+            else []
+        )
     else:
         codes = roots.users_code([type(node.value) for node in holder.lineage()])
         if not is_attribute:  # a global or a closure's variable, not some function's own local of that name

@@ -79,7 +79,9 @@ class Probe:
         try:
             self.adapters.append(kind(self))
         except (AttributeError, KeyError, TypeError, RuntimeError) as error:
-            self.notice(f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}.")
+            self.notice(
+                f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}."
+            )
         self.looks.arm()
 
     def _is_jobs_own(self, error: BaseException, traceback: TracebackType | None) -> bool:

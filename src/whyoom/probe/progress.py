@@ -33,7 +33,9 @@ class Pass:
     top = input_site = edition = misses = 0
     nodes = (0, 0)  # the range of its autograd nodes' numbers
 
-    def __init__(self, tick: int, step: int, site: int, training: bool, shape: tuple[int, ...] | None, size: int) -> None:
+    def __init__(
+        self, tick: int, step: int, site: int, training: bool, shape: tuple[int, ...] | None, size: int
+    ) -> None:
         self.time, self.floor = time.monotonic(), guest.live()
         self.tick, self.step, self.site, self.training = tick, step, site, training
         self.input_shape, self.input_bytes = shape, size
@@ -66,7 +68,9 @@ class Progress:
         self.stage = stage
         guest.mark(self.tick, self.step, stage)
 
-    def begin_pass(self, site: int, training: bool, graph: bool, shape: tuple[int, ...] | None, size: int, address: int) -> Pass:
+    def begin_pass(
+        self, site: int, training: bool, graph: bool, shape: tuple[int, ...] | None, size: int, address: int
+    ) -> Pass:
         self._count_update()
         self._close_pass()
         kind = site * 2 + training

@@ -65,7 +65,9 @@ class Roots:
         return _is_users_file[file]
 
     def _modules(self) -> list[tuple[str, dict[str, Any]]]:
-        loaded = [(name, guest.attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, MODULE)]
+        loaded = [
+            (name, guest.attributes(module)) for name, module in list(sys.modules.items()) if is_a(module, MODULE)
+        ]
         return [(name, namespace) for name, namespace in loaded if namespace is not None]
 
     def _add(self, value: object, root: Root) -> None:
@@ -97,7 +99,11 @@ class Roots:
             for ancestor in ancestors(kind):
                 members += namespace_of_class(ancestor).values()
         functions = [member for member in members if type(member) is FUNCTION]
-        functions += [inner for inner in (function.__dict__.get("__wrapped__") for function in functions) if type(inner) is FUNCTION]
+        functions += [
+            inner
+            for inner in (function.__dict__.get("__wrapped__") for function in functions)
+            if type(inner) is FUNCTION
+        ]
         return nested(self._users_frames + [f.__code__ for f in functions if self.is_users(f.__code__.co_filename)])
 
 

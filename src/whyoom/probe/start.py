@@ -52,4 +52,6 @@ def _frames_are_as_known(minor: int) -> bool:
 
     # The local `minor` is the marker: it has to be found in this frame's first slot.
     code = _frames_are_as_known.__code__
-    return guest.find_frames(minor, sys._getframe(), code, code.co_filename, code.co_name, sys._getframe().f_lineno, minor)
+    return guest.find_frames(
+        minor, sys._getframe(), code, code.co_filename, code.co_name, sys._getframe().f_lineno, minor
+    )

@@ -34,7 +34,9 @@ class Stores:
     def find(self, codes: list[CodeType], name: str, is_attribute: bool) -> list[Store]:
         found = []
         for code in codes:
-            if name in code.co_names or (not is_attribute and name in code.co_varnames + code.co_cellvars + code.co_freevars):
+            if name in code.co_names or (
+                not is_attribute and name in code.co_varnames + code.co_cellvars + code.co_freevars
+            ):
                 key = (code, name, is_attribute)
                 if key not in self._known:
                     self._known[key] = _scan(code, name, is_attribute)
@@ -57,7 +59,9 @@ class Stores:
         hits, self._tracing = guest.traced_lines()
         if hits != self._hits:
             self._hits = hits
-            lines = [(code.co_filename, line) for bit, (code, line, _) in enumerate(self._traced[-1]) if hits >> bit & 1]
+            lines = [
+                (code.co_filename, line) for bit, (code, line, _) in enumerate(self._traced[-1]) if hits >> bit & 1
+            ]
             self._probe.write({"type": "traced", "lines": lines}, "head")
 
 

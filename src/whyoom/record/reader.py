@@ -51,7 +51,9 @@ def runs_in(path: Path) -> list[Path]:
         if path.is_file() and JOURNAL_FILE.fullmatch(path.name):
             path = path.parent
         if not path.is_dir():
-            raise WhyoomError(f"{path} {'is not a recording, which is a folder' if path.exists() else 'does not exist'}")
+            raise WhyoomError(
+                f"{path} {'is not a recording, which is a folder' if path.exists() else 'does not exist'}"
+            )
         for depth in range(3):
             if heads := list(path.glob("*/" * depth + SUPERVISOR_HEAD)):
                 return sorted({head.parent for head in heads}, key=lambda run: run.name)
@@ -66,7 +68,9 @@ def read(run: Path) -> Recording:
     for file in sorted(run.glob("*.jsonl")):
         if name := JOURNAL_FILE.fullmatch(file.name):
             key = int(name["pid"]), int(name["image"])
-            damaged += _read_file(file, supervisor if name["writer"] == "supervisor" else images.setdefault(key, Events(*key)))
+            damaged += _read_file(
+                file, supervisor if name["writer"] == "supervisor" else images.setdefault(key, Events(*key))
+            )
     launch = supervisor.last(Launch)
     if launch is None:
         raise WhyoomError(f"the recording in {run} is damaged: its start is missing")

@@ -14,7 +14,7 @@ from whyoom.ledger.run import Run
 from whyoom.record.terms import BACKWARD, FORWARD, LOSS, OPTIMIZER
 from whyoom.report.model import Failure, Finding, Holder, Outcome, Pool, Report, Where
 from whyoom.report.notes import notes
-from whyoom.report.outcome import summarise
+from whyoom.report.outcome import summarise, verdict
 
 MOST_HOLDERS, LEAST_HOLDER_SHARE = 10, 0.01
 _STAGES: dict[int, Literal["forward", "backward", "optimizer"]] = {
@@ -27,11 +27,32 @@ _STAGES: dict[int, Literal["forward", "backward", "optimizer"]] = {
 
 def build(run: Run, recording: str) -> Report:
     findings = [
-        Finding(f.cause, f.kind, f.certainty, f.pool, f.bytes, _where(run, f.where), f.holder, f.held_by, f.summary, f.evidence, f.fix)
+        Finding(
+            f.cause,
+            f.kind,
+            f.certainty,
+            f.pool,
+            f.bytes,
+            _where(run, f.where),
+            f.holder,
+            f.held_by,
+            f.summary,
+            f.evidence,
+            f.fix,
+        )
         for f in causes.diagnose(run)
     ]
     holders = sorted(_holders(run, run.moment), key=lambda holder: -holder.bytes)[:MOST_HOLDERS] if run.moment else []
-    return Report(1, run.launch.command, recording, _outcome(run), list(_pools(run)), findings, holders, list(notes(run)))
+    return Report(
+        1,
+        run.launch.command,
+        recording,
+        _outcome(run, bool(findings)),
+        list(_pools(run)),
+        findings,
+        holders,
+        list(notes(run)),
+    )
 
 
 def places(report: Report) -> list[Where]:
@@ -44,19 +65,19 @@ def _where(run: Run, place: Place | None) -> Where | None:
     return Where(place.file, place.line, run.sources.get(place[:2])) if place else None
 
 
-def _outcome(run: Run) -> Outcome:
+def _outcome(run: Run, has_findings: bool) -> Outcome:
     end, ending = run.end, run.ending
     own_end = end if ending.status != "stopped" else None  # otherwise the signal was whyoom's, and says nothing
     return Outcome(
         status=ending.status,
-        exit_code=own_end and (128 + own_end.signal if own_end.signal else own_end.exit_code),
+        exit_code=None if own_end is None else 128 + own_end.signal if own_end.signal else own_end.exit_code,
         signal=signal_name(own_end.signal) if own_end and own_end.signal else None,
         ran_out_of=ending.ran_out_of,
         certainty=ending.certainty,
         failure=_failure(run) if ending.ran_out_of else None,
         steps=run.steps,
-        seconds=end and round(end.time - run.launch.time, 2),
-        summary=summarise(run),
+        seconds=round(end.time - run.launch.time, 2) if end else None,
+        summary=summarise(run) + ("" if has_findings else verdict(run)),
     )
 
 
@@ -72,7 +93,7 @@ def _failure(run: Run) -> Failure:
         free_bytes=max(0, run.launch.capacity - moment.total) if moment and run.ending.proof == "limit" else None,
         allocated_bytes=moment.total - cached if moment and cached is not None else None,
         cached_bytes=cached,
-        ledger=moment and moment.ledger,
+        ledger=moment.ledger if moment else None,
         where=_where(run, refusal[0].place(refusal[1].site)) if refusal else None,
     )
 
@@ -83,7 +104,9 @@ def _shm_ledger(run: Run) -> dict[str, int]:
 
 def _pools(run: Run) -> Iterator[Pool]:
     peak, launch = run.peak, run.launch
-    host = Pool("host", launch.node, launch.capacity, peak and peak.total, None, None, peak.ledger if peak else {})
+    host = Pool(
+        "host", launch.node, launch.capacity, peak.total if peak else None, None, None, peak.ledger if peak else {}
+    )
     if peak and peak.main and peak.main.process.passes:
         layout = peak.main.layout
         host.phase, host.stage, host.step = peak.main.process.phase(layout.tick), _STAGES.get(layout.stage), layout.step

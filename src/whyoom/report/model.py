@@ -7,7 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 Certainty = Literal["measured", "likely", "possible"]
-Ledger = Annotated[dict[str, int], Meta(description="Bytes by owner. It sums to the total; `unexplained` is the remainder.")]
+Ledger = Annotated[
+    dict[str, int], Meta(description="Bytes by owner. It sums to the total; `unexplained` is the remainder.")
+]
 
 
 class Where(Struct):

@@ -3,11 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
 from whyoom.units import counted, format_size
 
 NOTABLE_SHARE = 0.05  # of the total, for mapped data or for the unexplained
+MUCH_CACHED = 0.3
 _PYTHON = re.compile(r"(^|/)python[\d.]*$")
+
+
+def malloc_keeps_much(moment: Moment) -> bool:
+    return moment.ledger.get("cached", 0) > moment.total * MUCH_CACHED
 
 
 def notes(run: Run) -> Iterator[str]:
@@ -34,8 +40,17 @@ def notes(run: Run) -> Iterator[str]:
         yield "--steps had no effect, because no step was seen."
     if run.ending.status == "stopped":
         phases = {process.phase(each.tick) for process in run.processes for each in process.passes}
-        yield "The job was cut short" + " before any evaluation" * (phases == {"load", "train"}) + "; its true peak may come later."
+        yield (
+            "The job was cut short"
+            + " before any evaluation" * (phases == {"load", "train"})
+            + "; its true peak may come later."
+        )
     if moment.data_files > moment.total * NOTABLE_SHARE:
-        yield f"{format_size(moment.data_files)} of the total is mapped data files, which the kernel can drop when it needs room."
+        yield f"{format_size(moment.data_files)} of this is mapped data files, which the kernel can drop for room."
+    if malloc_keeps_much(moment):
+        yield (
+            "`cached` is freed memory that malloc has kept. With glibc, setting MALLOC_MMAP_THRESHOLD_=65536 "
+            "returns most of it, at some cost in speed."
+        )
     if main and main.layout.small is not None and moment.ledger["unexplained"] > moment.total * NOTABLE_SHARE:
-        yield "Memory moved faster than it could be surveyed at that moment, or some was mapped past the tap; hence `unexplained`."
+        yield "`unexplained` is memory that moved faster than it could be surveyed, or was mapped past the tap."

@@ -3,6 +3,7 @@
 from whyoom.ledger.ending import SIGKILL, signal_name
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
+from whyoom.report.notes import malloc_keeps_much
 from whyoom.units import counted, format_size
 
 
@@ -21,15 +22,28 @@ def summarise(run: Run) -> str:
     if ending.status == "failed":
         if SIGKILL in (end.signal, (end.exit_code or 0) - 128):
             return f"Killed by SIGKILL{after}. Nothing shows that memory was the reason."
-        error = next((f" ({process.exit.error})" for process in run.processes if process.exit and process.exit.error), "")
+        error = next(
+            (f" ({process.exit.error})" for process in run.processes if process.exit and process.exit.error), ""
+        )
         how = f"Ended by {signal_name(end.signal)}" if end.signal else f"Failed with exit status {end.exit_code}{error}"
         return f"{how}{after}, with no sign that memory ran out."
     verb = "Ran out of" if ending.certainty == "measured" else "Probably ran out of"
     if ending.ran_out_of == "shm":
         return f"{verb} shared memory (/dev/shm, {format_size(run.launch.shm_bytes or 0)}){_when(run.failure)}."
     if ending.refusal:
-        return f"{verb} host memory{_when(run.failure)}: a request for {format_size(ending.refusal[1].size)} was refused."
+        return (
+            f"{verb} host memory{_when(run.failure)}: a request for {format_size(ending.refusal[1].size)} was refused."
+        )
     return f"{verb} host memory ({format_size(run.launch.capacity)}){_when(run.failure)}."
+
+
+def verdict(run: Run) -> str:
+    """What may be said of a run without findings. A job that was not looked into gets no clean bill."""
+    if run.moment is None or not any(process.looks for process in run.processes):
+        return ""
+    if run.ending.ran_out_of:
+        return " No known cause fits the evidence."
+    return " No waste in the job's own code." if malloc_keeps_much(run.moment) else " Nothing wasted."
 
 
 def _when(moment: Moment | None) -> str:

@@ -26,7 +26,10 @@ def show(report: Report, stream: TextIO, more: bool) -> None:
     fancy = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = MOST_WIDTH
     if stream.isatty():
-        width = max(LEAST_WIDTH, min(MOST_WIDTH, os.get_terminal_size(stream.fileno()).columns or shutil.get_terminal_size().columns))
+        width = max(
+            LEAST_WIDTH,
+            min(MOST_WIDTH, os.get_terminal_size(stream.fileno()).columns or shutil.get_terminal_size().columns),
+        )
     console = Console(force_terminal=fancy, color_system="standard" if fancy else None, soft_wrap=True)
     with console.capture() as capture:
         for line in _Page(report, width, more).lines():
@@ -55,12 +58,9 @@ class _Page:
     def lines(self) -> Iterator[Text]:
         report, failure = self._report, self._report.outcome.failure
         findings = report.findings[:MOST_FINDINGS] if self._brief else report.findings
-        verdict = ""
-        if not findings and any(holder.holder for holder in report.holders) or (not findings and report.outcome.steps):
-            verdict = " No known cause fits the evidence." if failure else " Nothing wasted."
         if self._brief:
             yield Text()
-        yield from self._wrapped(report.outcome.summary + verdict, style="bold red" if failure else "bold")
+        yield from self._wrapped(report.outcome.summary, style="bold red" if failure else "bold")
         if failure and failure.where:
             yield from self._place(failure.where)
         for finding in findings:
@@ -97,7 +97,10 @@ class _Page:
         fix = finding.fix
         if finding.bytes and finding.pool == "host" and not self._at_failure:
             fix += f"; the peak drops to about {format_size(self._total - finding.bytes)}"
-        rows = [("held by", finding.held_by), *(("evidence" * (not number), fact) for number, fact in enumerate(finding.evidence))]
+        rows = [
+            ("held by", finding.held_by),
+            *(("evidence" * (not number), fact) for number, fact in enumerate(finding.evidence)),
+        ]
         for label, text in (*rows, ("fix", fix), ("cause", f"{finding.cause} ({finding.certainty})")):
             yield from self._wrapped(text or "", f"  {label:<12}  ")
 
@@ -106,14 +109,18 @@ class _Page:
         yield Text.assemble((label if where.source else label.rstrip(), "cyan"), harmless(where.source or ""))
 
     def _row(self, name: str, size: int, rest: str, style: str = "") -> Text:
-        return Text.assemble((f"{harmless(name):<30}{format_size(size):>10}", style), (rest, "cyan" if "█" in rest else ""))
+        return Text.assemble(
+            (f"{harmless(name):<30}{format_size(size):>10}", style), (rest, "cyan" if "█" in rest else "")
+        )
 
     def _ledger_rows(self) -> Iterator[Text]:
         host = self._host
         if not self._ledger or self._total <= 0:
             return
         when = "" if self._at_failure else _when(host)
-        yield self._row("host at the failure" if self._at_failure else "host peak", self._total, _of_capacity(host) + when, "bold")
+        yield self._row(
+            "host at the failure" if self._at_failure else "host peak", self._total, _of_capacity(host) + when, "bold"
+        )
         large = {owner: size for owner, size in self._ledger.items() if abs(size) >= self._total * LEAST_OWNER_SHARE}
         rows = sorted((large if self._brief else self._ledger).items(), key=lambda row: -row[1])
         if rest := self._total - sum(size for _, size in rows):
@@ -145,4 +152,9 @@ def _of_capacity(pool: Pool) -> str:
 def _when(pool: Pool) -> str:
     if pool.phase == "train" and pool.stage:
         return f", in step {(pool.step or 0) + 1:,} ({pool.stage})"
-    return {"load": ", while loading", "evaluate": ", in evaluation", "train": f", after step {pool.step or 0:,}", None: ""}[pool.phase]
+    return {
+        "load": ", while loading",
+        "evaluate": ", in evaluation",
+        "train": f", after step {pool.step or 0:,}",
+        None: "",
+    }[pool.phase]

@@ -9,14 +9,16 @@ _NO_LIMIT = 1 << 62  # version 1 spells "none" as nearly 2**63
 
 @dataclass(frozen=True)
 class Cgroup:
-    folders: tuple[Path, ...]  # its own, then each ancestor that is visible
+    folders: tuple[Path, ...]  # its own, then each ancestor that is visible; none without cgroups
     version: int
 
     def limit(self) -> int | None:
         name = "memory.max" if self.version == 2 else "memory.limit_in_bytes"
         limits = [int(text) for folder in self.folders if (text := _text(folder / name).strip()).isdigit()]
-        if self.version == 1:  # covers ancestors that a container cannot see
-            limits += map(int, re.findall(r"^hierarchical_memory_limit (\d+)", _text(self.folders[0] / "memory.stat"), re.M))
+        if self.version == 1 and self.folders:  # covers ancestors that a container cannot see
+            limits += map(
+                int, re.findall(r"^hierarchical_memory_limit (\d+)", _text(self.folders[0] / "memory.stat"), re.M)
+            )
         return min((limit for limit in limits if limit < _NO_LIMIT), default=None)
 
     def kills(self) -> int | None:
@@ -28,24 +30,26 @@ class Cgroup:
         return None
 
 
-def find(proc: Path = Path("/proc/self")) -> Cgroup | None:
+def find(proc: Path = Path("/proc/self")) -> Cgroup:
     groups = {}
     for line in _text(proc / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if "memory" in controllers.split(",") or not controllers:
             groups[1 if controllers else 2] = PurePosixPath(path)
     if not groups:
-        return None
+        return Cgroup((), 2)
     version = min(groups)  # on a hybrid system, the memory controller is in version 1 if it is named at all
     for line in _text(proc / "mountinfo").splitlines():
         mount, _, source = line.partition(" - ")
         kind, options = source.split()[0], source.split()[-1].split(",")
         if kind == "cgroup2" if version == 2 else kind == "cgroup" and "memory" in options:
-            root, point = (re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), part) for part in mount.split()[3:5])
+            root, point = (
+                re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), part) for part in mount.split()[3:5]
+            )
             if groups[version].is_relative_to(root):
                 inside = groups[version].relative_to(root)
                 return Cgroup(tuple(Path(point, folder) for folder in (inside, *inside.parents)), version)
-    return None
+    return Cgroup((), version)
 
 
 def _text(file: Path) -> str:

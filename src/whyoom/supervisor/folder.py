@@ -34,7 +34,9 @@ def _new_default(command: list[str]) -> Path:
     DEFAULT.mkdir(exist_ok=True)
     if not (DEFAULT / ".gitignore").exists():
         (DEFAULT / ".gitignore").write_text("*\n")
-    script = next((part for part in command if part.endswith((".py", ".jl", ".R", ".sh")) and os.path.isfile(part)), command[0])
+    script = next(
+        (part for part in command if part.endswith((".py", ".jl", ".R", ".sh")) and os.path.isfile(part)), command[0]
+    )
     stem = re.sub(r"[^\w-]", "_", Path(script).stem, flags=re.ASCII)[:40]
     for attempt in count(1):
         recording = DEFAULT / (f"{stem}-{time.strftime('%m%d-%H%M')}" + f"-{attempt}" * (attempt > 1))

@@ -34,7 +34,7 @@ class _Fork:
 class Meter:
     def __init__(self, tree: Tree) -> None:
         self.files = shared.SharedFiles()
-        self.highest = 0
+        self._highest = 0
         self.other_shared: dict[int, int] = {}  # by pid: what it maps of shared memory that is in no known file
         self._tree = tree
         self._forks: dict[int, _Fork] = {}
@@ -57,13 +57,11 @@ class Meter:
                 self._weigh(processes)
                 self._count_files(processes)
             sample = self._estimate(processes)
-        elif (change := sample.shm_used - self._shm_used) and abs(change) > drift / 2:
-            # Others use /dev/shm too, so a new high is never taken on trust.
-            if sample.total + change > self.highest or self._counting.is_due():
-                with self._counting.spending():
-                    self._count_files(processes)
-                sample = self._estimate(processes)
-        self.highest = max(self.highest, sample.total)
+        elif self._shm_needs_counting(sample, drift):
+            with self._counting.spending():
+                self._count_files(processes)
+            sample = self._estimate(processes)
+        self._highest = max(self._highest, sample.total)
         return sample
 
     def _estimate(self, processes: list[Process]) -> Sample:
@@ -72,19 +70,31 @@ class Meter:
             mark, anon, file, mapped = process.resident
             fork = self._forks.get(process.pid)
             share = max(0, fork.share + anon - fork.anon) if fork else anon
-            usages.append(Usage(process.pid, share, anon, file, mapped, mark, fork.copied if fork else 0, process.forked))
+            usages.append(
+                Usage(process.pid, share, anon, file, mapped, mark, fork.copied if fork else 0, process.forked)
+            )
         # Processes of one job map the same files, so only the one that maps most can add to them.
         largest_file, largest_shared = _largest(processes)
         files = max(0, self._file_share + largest_file - self._largest_file)
         used = shared.used()
         gone = min(self.files.in_shm, max(0, self._shm_used - used))
-        kept = sum(self.files.sizes.values()) - gone + sum(self.other_shared.get(process.pid, 0) for process in processes)
+        kept = (
+            sum(self.files.sizes.values()) - gone + sum(self.other_shared.get(process.pid, 0) for process in processes)
+        )
         mapped = max(largest_shared, self._shared_share + largest_shared - self._largest_shared - gone)
         return Sample(time.monotonic(), usages, files, max(kept, mapped), self.files.in_shm - gone, used)
 
+    def _shm_needs_counting(self, sample: Sample, drift: float) -> bool:
+        """Others use /dev/shm too, so a rise is only believed once it is found in the job's own files."""
+        change = sample.shm_used - self._shm_used
+        return abs(change) > drift / 2 and (sample.total + change > self._highest or self._counting.is_due())
+
     def _may_have_drifted(self, processes: list[Process], drift: float) -> bool:
         largest_file, largest_shared = _largest(processes)
-        if abs(largest_file - self._largest_file) > drift or largest_shared - sum(self.files.sizes.values()) > self._shared_share + drift:
+        if (
+            abs(largest_file - self._largest_file) > drift
+            or largest_shared - sum(self.files.sizes.values()) > self._shared_share + drift
+        ):
             return True
         large = {process.pid for process in processes if process.resident.anon > drift}
         if large != self._weighed_pids & large or time.monotonic() > self._weighed_at + STALE_SECONDS:
@@ -92,7 +102,9 @@ class Meter:
         if self._forks and self._weighed_pids - {process.pid for process in processes}:
             return True
         # Copying an inherited page changes no resident size, but it does take a fault.
-        faults = [identity.faults - fork.faults for pid, fork in self._forks.items() if (identity := procfs.identity(pid))]
+        faults = [
+            identity.faults - fork.faults for pid, fork in self._forks.items() if (identity := procfs.identity(pid))
+        ]
         return sum(faults) * mmap.PAGESIZE > drift
 
     def _weigh(self, processes: list[Process]) -> None:
@@ -106,7 +118,9 @@ class Meter:
         self._largest_file, self._largest_shared = _largest(processes)
         # A parent answers for all of its pages, and its forks for whatever they add.
         forks = {pid: weights[pid] for pid in self._forks if pid in weights}
-        added = sum(weight.anon if pid in forks else weight.anon - weight.resident_anon for pid, weight in weights.items())
+        added = sum(
+            weight.anon if pid in forks else weight.anon - weight.resident_anon for pid, weight in weights.items()
+        )
         private = sum(weight.private_anon for weight in forks.values())
         for pid, weight in forks.items():
             fork, identity = self._forks[pid], procfs.identity(pid)

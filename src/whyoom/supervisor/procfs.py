@@ -99,5 +99,7 @@ def mappings(pid: int) -> list[Mapping]:
             int(pss) << 10,
             int(anon) << 10,
         )
-        for start, end, access, major, minor, inode, path, rss, pss, anon in _MAPPING.findall(read(f"/proc/{pid}/smaps") or b"")
+        for start, end, access, major, minor, inode, path, rss, pss, anon in _MAPPING.findall(
+            read(f"/proc/{pid}/smaps") or b""
+        )
     ]

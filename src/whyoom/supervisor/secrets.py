@@ -52,7 +52,11 @@ def redact_command(command: list[str]) -> list[str]:
         if before.startswith("-") and _IS_NAME.fullmatch(before) and not argument.startswith("--"):
             redacted.append(HIDDEN)
         else:
-            redacted.append(f"{name}={HIDDEN}" if equals and _IS_NAME.fullmatch(name.lstrip("+")) else _redact(argument, _IN_COMMANDS))
+            redacted.append(
+                f"{name}={HIDDEN}"
+                if equals and _IS_NAME.fullmatch(name.lstrip("+"))
+                else _redact(argument, _IN_COMMANDS)
+            )
     return redacted
 
 

@@ -17,6 +17,10 @@ def read_lines(places: Iterable[tuple[str, int]], launch: Launch) -> list[Source
     sources = []
     for file, line in places:
         path = os.path.join(launch.folder, file)
-        if os.path.isfile(path) and os.path.getmtime(path) <= started and (text := linecache.getline(path, line).strip()):
+        if (
+            os.path.isfile(path)
+            and os.path.getmtime(path) <= started
+            and (text := linecache.getline(path, line).strip())
+        ):
             sources.append(Source(file, line, redact_code(text[: LONGEST_LINE * 4])[:LONGEST_LINE]))
     return sources

@@ -52,7 +52,7 @@ class Supervisor:
             folder=printable(os.getcwd()),
             node=socket.gethostname(),
             machine_bytes=procfs.sizes("/proc/meminfo")["MemTotal"],
-            cgroup_bytes=self._cgroup and self._cgroup.limit(),
+            cgroup_bytes=self._cgroup.limit(),
             limit_bytes=bounds.limit,
             shm_bytes=shared.capacity(),
             steps=bounds.steps,
@@ -69,7 +69,7 @@ class Supervisor:
         variables, notices = launch.environment(self.run, self._bounds.steps)
         for text in notices:
             self.recorder.write(Notice(text), "head")
-        kills_before = self._cgroup and self._cgroup.kills()
+        kills_before = self._cgroup.kills()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _awaited())
         self._pid = launch.spawn(self._command, variables, mask)
@@ -77,12 +77,14 @@ class Supervisor:
         try:
             stopped_by = self._watch()
         except Exception as error:  # a fault in whyoom stops the recording, never the job
-            self.recorder.write(Notice(f"The supervisor stopped measuring after a fault of its own ({error!r})."), "head")
+            self.recorder.write(
+                Notice(f"The supervisor stopped measuring after a fault of its own ({error!r})."), "head"
+            )
         while self._status is None:
             self._wait(1.0)
         self.recorder.flush()
         self._prune()
-        code, kills = os.waitstatus_to_exitcode(self._status), self._cgroup and self._cgroup.kills()
+        code, kills = os.waitstatus_to_exitcode(self._status), self._cgroup.kills()
         end = End(time.monotonic(), code if code >= 0 else None, -code if code < 0 else None, stopped_by)
         end.oom_kills = None if kills is None or kills_before is None else kills - kills_before
         self.recorder.write(end, "head")
@@ -148,7 +150,9 @@ class Supervisor:
     def _prune(self) -> None:
         if folder.prune(self.run, self._tree.processes, self.recorder.largest_shares) and not self._pruned:
             self._pruned = True
-            self.recorder.write(Notice("To keep the recording small, the smallest ended processes were dropped from it."), "head")
+            self.recorder.write(
+                Notice("To keep the recording small, the smallest ended processes were dropped from it."), "head"
+            )
 
     def _wait(self, seconds: float) -> None:
         """Sleeps, passes on signals, and collects the dead."""

@@ -40,7 +40,9 @@ def survey(process: Process) -> Survey | None:
         for block in table.blocks if table else ():
             block.resident = pages.weigh(block.address, block.address + block.size)
     anon = sum(mapping.anon for mapping in mappings)
-    layout = Layout(began, process.pid, anon, process.resident.file, process.resident.shared, regions, [], forked=process.forked)
+    layout = Layout(
+        began, process.pid, anon, process.resident.file, process.resident.shared, regions, [], forked=process.forked
+    )
     layout.libraries = sum(_unchanged(mapping) for mapping in files if mapping.file in libraries)
     layout.data_files = sum(_unchanged(mapping) for mapping in files if mapping.file not in libraries)
     if table:
@@ -100,7 +102,9 @@ def _regions(mappings: list[Mapping], libraries: Container[object], pages: _Page
             yield Region(start, end, resident, "static" if mapping.file in libraries else "file")
         elif in_heap:
             yield Region(start, end, resident, "heap")
-        elif mapping.path == "[stack]" or (adjoins and before.access == "---p" and before.end - before.start <= _MOST_GUARD):
+        elif mapping.path == "[stack]" or (
+            adjoins and before.access == "---p" and before.end - before.start <= _MOST_GUARD
+        ):
             yield Region(start, end, resident, "stack")
         elif adjoins and resident and before.file in libraries:
             # The kernel merges a library's zero-filled data with whatever was mapped above it.

@@ -54,7 +54,9 @@ class Tree:
         pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         self._strangers &= pids
         self._members &= pids
-        fresh = [(identity, pid) for pid in pids - self._strangers - self._members if (identity := procfs.identity(pid))]
+        fresh = [
+            (identity, pid) for pid in pids - self._strangers - self._members if (identity := procfs.identity(pid))
+        ]
         fresh.sort(key=lambda entry: (entry[0].born, entry[1]))
         for identity, pid in fresh:
             if identity.parent in self._members:

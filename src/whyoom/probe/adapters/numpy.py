@@ -32,4 +32,6 @@ class NumPy(Adapter):
             base = self._get(base, "base")
         address = self._get(base, "__array_interface__")["data"][0]
         dtype = self._get(value, "dtype").type.__name__
-        return Array(address, self._get(base, "nbytes"), self._get(value, "nbytes"), self._get(value, "shape"), dtype, self.name)
+        return Array(
+            address, self._get(base, "nbytes"), self._get(value, "nbytes"), self._get(value, "shape"), dtype, self.name
+        )

@@ -109,7 +109,9 @@ class Torch(Adapter):
             if tensors:
                 current.output_shape = tuple(max(tensors, key=self._base.numel).shape)
             # A model may take gradients inside itself, and leave no graph behind.
-            current.graph = current.nodes[1] > current.nodes[0] and (not tensors or any(t.requires_grad for t in tensors))
+            current.graph = current.nodes[1] > current.nodes[0] and (
+                not tensors or any(t.requires_grad for t in tensors)
+            )
         if current.graph:
             self._graphs.await_backward(current)
         self._progress.end_forward()
@@ -133,7 +135,12 @@ class Torch(Adapter):
     def _has_storage(self, tensor: Any) -> bool:
         """Sparse, nested, fake and wrapper tensors have none of their own, or no plain shape."""
         plain = type(tensor).__torch_dispatch__ is self._torch.Tensor.__torch_dispatch__
-        return plain and self._torch._C._has_storage(tensor) and not tensor.is_nested and not _is_wrapped(self._torch, tensor)
+        return (
+            plain
+            and self._torch._C._has_storage(tensor)
+            and not tensor.is_nested
+            and not _is_wrapped(self._torch, tensor)
+        )
 
     def _array(self, tensor: Any) -> Array | None:
         if not self._has_storage(tensor) or not tensor.is_cpu:
@@ -141,7 +148,14 @@ class Torch(Adapter):
         start, item = self._base.data_ptr(tensor), self._base.element_size(tensor)
         address = start - self._base.storage_offset(tensor) * item
         size = self._base.untyped_storage(tensor).nbytes() if start else 0
-        array = Array(address, size, self._base.numel(tensor) * item, tuple(tensor.shape), str(tensor.dtype)[len("torch.") :], self.name)
+        array = Array(
+            address,
+            size,
+            self._base.numel(tensor) * item,
+            tuple(tensor.shape),
+            str(tensor.dtype)[len("torch.") :],
+            self.name,
+        )
         if start in self._inputs and tensor.grad_fn is None:
             array.role = "input"
         return array
@@ -158,7 +172,9 @@ class Torch(Adapter):
             if array.graph is not None:
                 array.age = array.graph._sequence_nr()
             elif value.is_leaf:
-                array.role = "input" if array.role == "input" and not is_a(value, self._torch.nn.Parameter) else "parameter"
+                array.role = (
+                    "input" if array.role == "input" and not is_a(value, self._torch.nn.Parameter) else "parameter"
+                )
                 array.gradient = None if value.grad is None else self._array(value.grad)
         return array
 

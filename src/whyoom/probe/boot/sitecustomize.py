@@ -9,7 +9,7 @@ def _start_probe(count: int) -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     sys.path_importer_cache.pop(here, None)
-    if "_whyoom" in sys.modules or "WHYOOM_RECORDING" not in os.environ or sys.version_info < (3, 8):  # noqa: UP036
+    if "_whyoom" in sys.modules or "WHYOOM_RECORDING" not in os.environ or sys.version_info < (3, 8):
         return
     package = sys.modules["_whyoom"] = type(sys)("_whyoom")
     package.__path__ = [os.path.dirname(os.path.dirname(here))]
