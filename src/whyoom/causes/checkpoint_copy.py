@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from whyoom.causes.evidence import Evidence
-from whyoom.causes.finding import Finding, at, binding_line
+from whyoom.causes.finding import Finding, binding_line
 from whyoom.ledger.claims import Held
 from whyoom.units import counted
 
@@ -41,7 +41,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 f"The checkpoint in `{name}` stays in memory after it has been loaded.",
                 evidence.saving(part, sum(held.carried for held in loaded), lambda each, born=born: each.tick <= born),  # type: ignore[misc]
                 [
-                    f"read from a file at {at(loaded[0].origin)}, and owned by neither model nor optimizer",
+                    "read from a file, and owned by neither model nor optimizer",
                     f"{counted(twins, 'array')} in it match the model's parameters in shape",
                 ],
                 f"`del {name}` once the model and the optimizer have taken what they need",

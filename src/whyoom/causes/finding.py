@@ -26,8 +26,9 @@ class Finding:
     explains: list[Held] = field(default_factory=list)
 
 
-def at(place: Place | None) -> str:
-    return f"{os.path.basename(place.file)}:{place.line}" if place else "a line outside your code"
+def made_at(held: Held) -> str:
+    place = held.origin
+    return f" (made at {os.path.basename(place.file)}:{place.line})" if place else ""
 
 
 def shape_of(shape: tuple[int, ...] | None) -> str:

@@ -7,7 +7,7 @@ graph, it keeps every activation; if one does, the nodes stay, and stop the heap
 from collections.abc import Iterator
 
 from whyoom.causes.evidence import Evidence, growth
-from whyoom.causes.finding import Finding, at, describe, filling_line, name_of
+from whyoom.causes.finding import Finding, describe, filling_line, made_at, name_of
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.units import format_size
@@ -23,7 +23,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         ]
         old = [held for held in graphs if _spans_steps(held, part)]
         for held in old:
-            yield _finding(held, held.carried, [growth(held), f"the graphs were recorded at {at(held.origin)}"])
+            yield _finding(held, held.carried, [growth(held) + made_at(held)])
         growing = max((held for held in graphs if _nodes_grow(held)), key=lambda held: held.holding.nodes, default=None)
         if growing and not evidence.matters(sum(held.carried for held in old)):
             yield from _bare_nodes(growing, part)

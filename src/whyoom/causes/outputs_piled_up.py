@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from whyoom.causes.evidence import Evidence, growth
-from whyoom.causes.finding import Finding, at, describe, filling_line, name_of, shape_of
+from whyoom.causes.finding import Finding, describe, filling_line, made_at, name_of, shape_of
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Pass
@@ -45,7 +45,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 held.size + copy,
                 [
                     f"{growth(held)}, with no bound",
-                    f"it holds {shape_of(holding.shape)} {holding.dtype} arrays made at {at(held.origin)}",
+                    f"it holds {shape_of(holding.shape)} {holding.dtype} arrays{made_at(held)}",
                     *(["joining them makes a second copy"] if copy else []),
                 ],
                 "reduce each batch to what you need (a sum, an argmax) before you store it, or write it to disk",

@@ -7,7 +7,7 @@ waits for the collector, which counts objects and knows nothing of the buffers b
 from collections.abc import Iterator
 
 from whyoom.causes.evidence import Evidence
-from whyoom.causes.finding import Finding, at, binding_line
+from whyoom.causes.finding import Finding, binding_line, made_at
 from whyoom.units import counted
 
 
@@ -21,7 +21,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             "uncollected-garbage",
             f"A reference cycle keeps `{holding.holder}` in memory long after it is unreachable.",
             held.size,
-            [f"{arrays} that nothing could reach, made at {at(held.origin)}, were waiting for the collector"],
+            [f"{arrays} that nothing could reach were waiting for the collector{made_at(held)}"],
             "break the cycle: make one of its links a weakref, or clear it once the object is done with",
             where=binding_line(held),
             holder=holding.holder,

@@ -6,7 +6,7 @@ Slicing shares memory, so storing `hidden[:, 0]` stores all of `hidden`. Store a
 from collections.abc import Iterator
 
 from whyoom.causes.evidence import Evidence
-from whyoom.causes.finding import Finding, at, describe, filling_line, name_of, shape_of
+from whyoom.causes.finding import Finding, describe, filling_line, made_at, name_of, shape_of
 from whyoom.units import format_size
 
 MOST_VIEWED = 0.5
@@ -25,8 +25,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             int(held.carried * unused),
             [
                 f"views of {shape_of(holding.shape)} reach {format_size(held.size * (1 - unused))} "
-                f"of the {format_size(held.size)} that they keep",
-                f"the buffers were made at {at(held.origin)}",
+                f"of the {format_size(held.size)} that they keep{made_at(held)}",
             ],
             f"store a `{copy}` of the slice",
             where=filling_line(held),

@@ -57,7 +57,8 @@ class Claims:
         for look in self._looks:
             for holding in look.holdings:
                 for serial in blocks.keys() & holding.blocks:
-                    self._give(blocks.pop(serial), holding)
+                    if not self._is_outdated(look, holding, blocks[serial]):
+                        self._give(blocks.pop(serial), holding)
         self._infer(list(blocks.values()))
 
     @property
@@ -80,7 +81,15 @@ class Claims:
         return small, mapped
 
     def _entry(self, holding: Holding) -> Held:
-        return self._held.setdefault(key_of(holding), Held(self._process, holding))
+        key = key_of(holding)
+        if key not in self._held:
+            self._held[key] = Held(self._process, self._process.best_named(holding))
+        return self._held[key]
+
+    def _is_outdated(self, look: Look, holding: Holding, block: Block) -> bool:
+        """Who had a block in the middle of the pass that made it says little about who kept it afterwards."""
+        in_passing = look.stage == FORWARD and holding.role in ("array", "saved") and holding.passes < 2
+        return in_passing and look.tick == block.tick < self._layout.tick
 
     def _is_fresh(self, block: Block) -> bool:
         return block.tick == self._layout.tick > 0
@@ -99,6 +108,11 @@ class Claims:
     def _has_graph(self, block: Block) -> bool:
         born_in = self._process.pass_at(block.tick)
         return block.stage in (FORWARD, LOSS) and born_in is not None and born_in.graph
+
+    def _awaits_backward(self, block: Block) -> bool:
+        """Such a block may be saved where no look can see it, as a checkpoint's inputs are."""
+        born_in = self._process.pass_at(block.tick)
+        return block.step == self._layout.step and born_in is not None and not self._process.is_never_used(born_in)
 
     def _infer(self, blocks: list[Block]) -> None:
         gatherers = _gatherers(self._looks)
@@ -121,7 +135,7 @@ class Claims:
                 self._give(block, gatherer)
             else:
                 owner = "native" if was_looked_at else "temporaries"
-                if self._has_graph(block) and (not was_looked_at or block.step == self._layout.step):
+                if self._has_graph(block) and (not was_looked_at or self._awaits_backward(block)):
                     owner = "activations"
                 self.owners[owner] += block.resident
                 self.unclaimed.append((block, owner))
@@ -131,12 +145,13 @@ def _gatherers(looks: list[Look]) -> dict[int, Holding]:
     """For each site, the holder that had most of its blocks in the nearest look where any gathered."""
     found: dict[int, Holding] = {}
     for look in reversed(looks):
-        gathering = [each for each in look.holdings if each.role not in ("gradient", "input") and _gathers(each)]
+        gathering = [each for each in look.holdings if each.role not in ("gradient", "input") and _gathers(each, look)]
         shares = [(size, site, holding) for holding in gathering for site, size in holding.sites.items() if site]
         found.update({site: holding for _, site, holding in sorted(shares, key=lambda share: share[0])})
     return found
 
 
-def _gathers(holding: Holding) -> bool:
+def _gathers(holding: Holding, look: Look) -> bool:
     built_while_loading = holding.last_tick == 0 and len(holding.blocks) > len(holding.sites)
-    return holding.passes > 1 or built_while_loading or holding.role in ("garbage", "optimizer")
+    outlived_its_pass = 0 < holding.first_tick < look.tick
+    return holding.passes > 1 or outlived_its_pass or built_while_loading or holding.role in ("garbage", "optimizer")

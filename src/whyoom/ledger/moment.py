@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from whyoom.ledger.claims import Claims, Held
 from whyoom.ledger.process import Process
@@ -10,7 +11,14 @@ from whyoom.ledger.regions import outside_blocks
 from whyoom.record.events import Block, Layout
 from whyoom.record.terms import MALLOC, OBJECTS
 
+SAME_TIME = 0.05
 MOST_ABOVE_SHARE = 1.1  # a layout much larger than the process was then would explain bytes that were not there
+
+
+class When(NamedTuple):
+    phase: Literal["load", "train", "evaluate"]
+    step: int
+    stage: int | None
 
 
 @dataclass
@@ -46,9 +54,22 @@ class Moment:
         return sorted((held for part in self.parts for held in part.held), key=lambda held: -held.size)
 
     @property
+    def when(self) -> When | None:
+        """A layout may be from another time that looked the same; only a crest's is certain to be from this one."""
+        main = self.main
+        current = main.process.pass_during(self.reading.time) if main else None
+        if main is None or current is None:
+            return None
+        if abs(main.layout.time - self.reading.time) < SAME_TIME or main.layout.tick == current.tick:
+            return When(main.process.phase(main.layout.tick), main.layout.step, main.layout.stage)
+        return When(main.process.phase(current.tick), current.step, None)
+
+    @property
     def main(self) -> Part | None:
         """The largest process that runs a model, or else the largest."""
-        return next((part for part in self.parts if part.layout.tick), self.parts[0] if self.parts else None)
+        return next(
+            (part for part in self.parts if len(part.process.passes) > 1), self.parts[0] if self.parts else None
+        )
 
 
 def account(reading: Reading, processes: list[Process]) -> Moment:

@@ -1,9 +1,12 @@
 """One process of a run: its sites, passes and looks, put in order."""
 
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from whyoom.record.events import Block, Exit, Holding, Layout, Loader, Look, Name, Pass, Refusal, Site, Traced
 from whyoom.record.reader import Events
@@ -66,6 +69,9 @@ class Process:
         index = bisect_right(self._ticks, tick)
         return self.passes[index - 1] if index else None
 
+    def pass_during(self, time: float) -> Pass | None:
+        return next((each for each in reversed(self.passes) if each.time <= time), None)
+
     def like(self, model: Pass) -> list[Pass]:
         """The passes made by the same call, in the same mode."""
         return self._kinds[model.site, model.training]
@@ -93,6 +99,12 @@ class Process:
         """The same holder in every look that found it."""
         return self._histories[key_of(holding)]
 
+    def best_named(self, holding: Holding) -> Holding:
+        """Under the plainest name that any look found for it: `self.outputs`, not a way through a library."""
+        names = (each for _, each in self.history(holding))
+        best = min(names, key=lambda each: (not each.users, each.holder.count("._"), each.holder.count(".")))
+        return replace(holding, holder=best.holder, scope=best.scope, users=best.users)
+
     @cached_property
     def _histories(self) -> dict[tuple[str, ...], list[tuple[Look, Holding]]]:
         histories = defaultdict(list)
@@ -119,4 +131,7 @@ class Process:
 
 
 def key_of(holding: Holding) -> tuple[str, ...]:
+    """Addresses are reused, so a collection must also keep its last name to count as the same."""
+    if holding.identity:
+        return holding.role, str(holding.identity), "".join(re.findall(r"\w+", holding.holder.split(" in its")[0])[-1:])
     return holding.role, holding.scope, holding.holder

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from whyoom.ledger.process import Process
+from whyoom.ledger.regions import outside_blocks
 from whyoom.record.events import Layout, Sample, Usage
 
 NEARBY_SECONDS = 2.0  # a sample further from a crest says nothing about the other processes then
@@ -30,6 +31,12 @@ class Reading:
 
     def raised(self, pid: int, by: int) -> "Reading":
         return replace(self, shares={**self.shares, pid: self.shares.get(pid, 0) + by})
+
+
+def in_use(reading: Reading) -> int:
+    """The total, less what is known to be free inside malloc."""
+    crest = reading.crest
+    return reading.total - outside_blocks(crest)["cached"] if crest else 0
 
 
 def own_share(layout: Layout) -> int:

@@ -1,13 +1,17 @@
 """A run: what the causes and the reports know of a recording."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from whyoom.ledger import ending
 from whyoom.ledger.moment import Moment, account
 from whyoom.ledger.process import Process
-from whyoom.ledger.readings import Reading, Readings
+from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.record.events import End, Framework, Layout, Notice, Sample, Source
 from whyoom.record.reader import Events, Recording
+
+# As shares of the peak. A moment that is as high stands for the peak, with the difference unexplained.
+AS_HIGH, NEARLY_AS_HIGH, FULLER = 0.025, 0.75, 0.1
 
 
 class Run:
@@ -23,20 +27,38 @@ class Run:
         self._readings = Readings(self.samples, self.processes)
         readings = list(self._readings)
         self.last_time = max([self.launch.time, *(reading.time for reading in readings)])
-        highest = max(readings, key=lambda reading: reading.total, default=None)
         final = [reading for reading in readings if reading.time > self.last_time - ending.LAST_SECONDS]
-        highest_at_the_end = max(final, key=lambda reading: reading.total, default=None)
-        last_total = highest_at_the_end.total if highest_at_the_end else 0
+        last_total = max((reading.total for reading in final), default=0)
         self.ending = ending.judge(self.launch, self.end, self.samples, self.processes, last_total)
-        self.peak = account(highest, self.processes) if highest else None
-        self.failure: Moment | None = None
-        if self.ending.ran_out_of and (reading := self._refused() or highest_at_the_end):
-            self.failure = self.peak if reading is highest else account(reading, self.processes)
 
-    @property
-    def moment(self) -> Moment | None:
-        """The one that needs explaining."""
-        return self.failure or self.peak
+        self.peak: Moment | None = None
+        self.failure: Moment | None = None
+        self.moment: Moment | None = None  # the one that needs explaining
+        if readings:
+            self.peak, self.moment = self._climax(readings)
+        if self.ending.ran_out_of and final:
+            refused = self._refused()
+            self.failure, self.moment = (account(refused, self.processes),) * 2 if refused else self._climax(final)
+
+    def _climax(self, readings: list[Reading]) -> tuple[Moment, Moment]:
+        """The highest moment, and the one that explains it.
+
+        malloc keeps much of what is freed, so the total may creep a little higher long after the
+        arrays that drove it up have gone. The cause is then to be found when they were alive.
+        """
+        highest = max(readings, key=lambda reading: reading.total)
+        peak = account(highest, self.processes)
+        cached = peak.ledger.get("cached", 0)
+        if cached < highest.total * FULLER:
+            return peak, peak
+        fullest = max((reading for reading in readings if reading.total > highest.total * NEARLY_AS_HIGH), key=in_use)
+        if fullest.crest is None or in_use(fullest) < highest.total - cached + highest.total * FULLER:
+            return peak, peak
+        level = replace(fullest, files=highest.files)
+        if 0 <= highest.total - level.total < highest.total * AS_HIGH:
+            peak = account(level.raised(fullest.crest.pid, highest.total - level.total), self.processes)
+            return peak, peak
+        return peak, account(fullest, self.processes)
 
     @property
     def shm_peak(self) -> int:

@@ -128,6 +128,8 @@ class Progress:
 
     def begin_backward(self, accumulates: bool) -> None:
         """`accumulates` tells `backward()` from a call that only returns gradients."""
+        if accumulates and not self._accumulates and not self._optimized:
+            self.step, self._update_due = 0, False  # those were gradients of inputs, and no steps
         self._accumulates |= accumulates
         self._count_update()
         self.backwards += 1

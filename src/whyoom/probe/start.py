@@ -50,8 +50,6 @@ def _check_interpreter() -> bool:
 def _frames_are_as_known(minor: int) -> bool:
     from . import guest
 
-    # The local `minor` is the marker: it has to be found in this frame's first slot.
-    code = _frames_are_as_known.__code__
-    return guest.find_frames(
-        minor, sys._getframe(), code, code.co_filename, code.co_name, sys._getframe().f_lineno, minor
-    )
+    # `minor` must be found in this frame's first slot, and the frame at the line of the call.
+    frame, code = sys._getframe, _frames_are_as_known.__code__
+    return guest.find_frames(minor, frame(), code, code.co_filename, code.co_name, frame().f_lineno, minor)

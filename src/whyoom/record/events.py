@@ -208,6 +208,7 @@ class Holding(Struct, omit_defaults=True, gc=False):
 
     role: Role
     holder: str = ""
+    identity: int = 0  # a collection's address, by which it is known under another name in another look
     scope: str = ""  # the function or module that the holder's first name belongs to
     path: str = ""  # the whole chain to its largest array; for garbage, the cycle
     anchor: str = ""  # the chain up to its first collection

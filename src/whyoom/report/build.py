@@ -17,7 +17,8 @@ from whyoom.report.notes import notes
 from whyoom.report.outcome import summarise, verdict
 
 MOST_HOLDERS, LEAST_HOLDER_SHARE = 10, 0.01
-_STAGES: dict[int, Literal["forward", "backward", "optimizer"]] = {
+_NAMELESS = {"activations": "the current graph", "temporaries": "the work in progress"}
+_STAGES: dict[int | None, Literal["forward", "backward", "optimizer"]] = {
     FORWARD: "forward",
     LOSS: "forward",
     BACKWARD: "backward",
@@ -107,9 +108,8 @@ def _pools(run: Run) -> Iterator[Pool]:
     host = Pool(
         "host", launch.node, launch.capacity, peak.total if peak else None, None, None, peak.ledger if peak else {}
     )
-    if peak and peak.main and peak.main.process.passes:
-        layout = peak.main.layout
-        host.phase, host.stage, host.step = peak.main.process.phase(layout.tick), _STAGES.get(layout.stage), layout.step
+    if peak and (when := peak.when):
+        host.phase, host.stage, host.step = when.phase, _STAGES.get(when.stage), when.step
     yield host
     if run.shm_peak or run.ending.ran_out_of == "shm":
         yield Pool("shm", launch.node, launch.shm_bytes, run.shm_peak, None, None, _shm_ledger(run))
@@ -117,15 +117,19 @@ def _pools(run: Run) -> Iterator[Pool]:
 
 def _holders(run: Run, moment: Moment) -> Iterator[Holder]:
     least = moment.total * LEAST_HOLDER_SHARE
+    unnamed: Counter[tuple[str, Place | None]] = Counter()
     for held in moment.held:
         holding = held.holding
-        if held.size > least and holding.holder:
-            owner = OWNERS[holding.role] if held.carried or holding.role != "array" else "temporaries"
+        owner = "temporaries" if holding.role == "array" and not held.carried else OWNERS[holding.role]
+        if not holding.holder or (owner in _NAMELESS and not holding.users and not held.carried):
+            unnamed[owner, held.origin] += held.size
+        elif held.size > least:
             yield Holder(holding.holder, describe(holding), owner, "host", held.size, _where(run, held.origin))
-    unnamed: Counter[tuple[str, Place | None]] = Counter()
     for part in moment.parts:
         for block, owner in part.unclaimed:
             unnamed[owner, part.process.place(block.site)] += block.resident
     for (owner, place), size in unnamed.items():
         if size > least and place:
-            yield Holder(None, "no variable", owner, "host", size, _where(run, place))
+            yield Holder(
+                None, _NAMELESS.get(owner, "no variable that was found"), owner, "host", size, _where(run, place)
+            )

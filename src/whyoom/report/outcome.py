@@ -47,10 +47,8 @@ def verdict(run: Run) -> str:
 
 
 def _when(moment: Moment | None) -> str:
-    main = moment and moment.main
-    if not main or not main.process.passes:
+    when = moment.when if moment else None
+    if when is None:
         return ""
-    phase, step = main.process.phase(main.layout.tick), main.layout.step
-    if phase == "load":
-        return " while loading"
-    return f" in {'training' if phase == 'train' else 'evaluation'}" + (f", after step {step:,}" if step else "")
+    doing = {"load": "while loading", "train": "in training", "evaluate": "in evaluation"}[when.phase]
+    return f" {doing}" + (f", after step {when.step:,}" if when.step else "")

@@ -12,10 +12,11 @@
 #define LEAST_RISE (2 * MIB)
 #define LEAST_TRAFFIC (MIB / 2)
 
-/* A new layout is due after a rise of this many per cent. FINE holds while layouts have cost
- * less than their allowance; the ledger reports what lies above the last one as unexplained. */
+/* A new layout is due after a rise of this many per cent. FINE is kept for when there are
+ * arrays, not just imports, and has an allowance of time; the ledger reports what lies above the last one as unexplained. */
 enum { FINE = 1, COARSE = 3, WHILE_GROWING = 10 };
-#define ALLOWANCE_NS (30 * 1000 * 1000)
+#define ALLOWANCE_NS (60 * 1000 * 1000)
+#define LEAST_ARRAYS (16 * MIB)
 #define ALLOWED_SHARE 200
 
 static uint64_t highest, traffic_unchecked, seen_mark, started_ns, spent_ns;
@@ -39,7 +40,7 @@ static void write_above(uint64_t bar)
     highest = total(&resident);
     layout_write(&resident, STREAM_PEAK);
     journal_close();
-    spent_ns += now_ns() - began;
+    spent_ns += tap.large < LEAST_ARRAYS ? 0 : now_ns() - began;
 }
 
 static uint64_t rise(int per_cent) { return larger(highest / 100 * (uint64_t)per_cent, LEAST_RISE); }
@@ -49,7 +50,7 @@ void crest_consider(uint64_t traffic, bool releasing)
     traffic_unchecked += traffic;
     if (traffic_unchecked < LEAST_TRAFFIC)
         return;
-    bool affordable = spent_ns < ALLOWANCE_NS + (now_ns() - started_ns) / ALLOWED_SHARE;
+    bool affordable = tap.large >= LEAST_ARRAYS && spent_ns < ALLOWANCE_NS + (now_ns() - started_ns) / ALLOWED_SHARE;
     uint64_t step = rise(!releasing ? WHILE_GROWING : affordable ? FINE : COARSE);
 
     /* The kernel's high-water mark costs a twentieth of reading /proc, and rules out nearly every
