@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+NATIVE := src/whyoom/native
+WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
+
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-pythons bench schema clean
+
+demo: $(VENV)/.torch $(VENV)/.whyoom
+	$(BIN)/whyoom run examples/piled_losses.py
+
+test: $(VENV)/.frameworks $(VENV)/.whyoom
+	$(BIN)/pytest
+
+lint: $(VENV)/.whyoom
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	for library in tap guest; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
+
+# The probe under other interpreters, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
+test-pythons: $(VENV)/.whyoom
+	WHYOOM_TEST_PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/test_interpreters.py
+
+bench: $(VENV)/.torch $(VENV)/.whyoom
+	$(BIN)/python benchmarks/overhead.py
+
+schema: $(VENV)/.whyoom
+	$(BIN)/python -c 'from whyoom.report.model import json_schema; print(end=json_schema())' > docs/report.schema.json
+
+clean:
+	rm -rf $(VENV) build src/*.egg-info src/whyoom/*/*.so
+
+$(VENV)/.made:
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/.torch: tests/requirements.txt | $(VENV)/.made
+	$(BIN)/pip install --quiet --constraint $< torch numpy
+	touch $@
+
+$(VENV)/.frameworks: tests/requirements.txt $(VENV)/.torch
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@
+
+$(VENV)/.whyoom: pyproject.toml setup.py $(wildcard $(NATIVE)/*/*.[ch]) | $(VENV)/.made
+	rm -f src/whyoom/*/*.so
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@test -f $(NATIVE)/libwhyoom_tap.so -a -f src/whyoom/probe/guest.so || { echo "The native part needs a C compiler."; exit 1; }
+	touch $@

@@ -1,0 +1,122 @@
+"""What the probe reads of an interpreter's insides. `make test-pythons` runs this under other versions."""
+
+import os
+import sys
+
+import pytest
+from conftest import marked_line
+
+pytestmark = pytest.mark.parametrize("python", os.environ.get("WHYOOM_TEST_PYTHONS", "").split() or [sys.executable])
+
+
+def holders(result):
+    return {holder["held_by"]: holder for holder in result.report["holders"]}
+
+
+def test_holders_are_named_through_every_kind_of_reference(bench, python):
+    script = bench.script(
+        """
+        import functools, threading, numpy
+
+        def array():
+            return numpy.ones(3 << 20)  # made here
+
+        class Slotted:
+            __slots__ = ("field",)
+
+        class Registry:
+            shared = array()
+
+        def closure(captured):
+            return lambda: captured
+
+        def generator(paused):
+            yield
+
+        def fail(doomed):
+            raise ValueError
+
+        def größe():
+            local, slotted, function, lazy = array(), Slotted(), closure(array()), generator(array())
+            slotted.field, bound = array(), functools.partial(print, array())
+            nested = {"rows": [array(), array(), array()]}
+            try:
+                fail(array())
+            except ValueError as error:
+                saved = error
+            numpy.ones(30 << 20).sum()
+
+        größe()
+        """,
+        "prüfung.py",
+    )
+    found = holders(bench.run(python, script))
+
+    assert found.keys() >= {
+        "Registry.shared",
+        "local, in größe()",
+        "slotted.field, in größe()",
+        "function → captured in its closure, in größe()",
+        "lazy → paused in generator(), in größe()",
+        "bound.args, a tuple of 1, in größe()",
+        'nested["rows"], a list of 3, in größe()',
+        "saved, in größe()",
+    }
+    where = found["local, in größe()"]["where"]
+    assert (where["file"], where["line"]) == (str(script), marked_line(script, "# made here"))
+
+
+def test_the_trace_picks_the_store_that_runs(bench, python):
+    script = bench.script("""
+        import numpy
+
+        def collect(whole):
+            rows = []
+            for _ in range(30):
+                image = numpy.ones((1024, 1024))
+                if whole:
+                    rows.append(image)
+                else:
+                    rows.append(image[0])  # change this
+
+        collect(False)
+    """)
+
+    assert bench.run(python, script).finding["where"]["line"] == marked_line(script)
+
+
+def test_garbage_is_found_without_moving_a_collection(bench, python):
+    script = bench.script("""
+        import gc, numpy
+
+        class Node:
+            def __init__(self):
+                self.data, self.children = numpy.ones(1 << 16), [[], {}]
+                self.children.append(self)
+
+        steps, step = [], 0
+        gc.callbacks.append(lambda phase, info: steps.append(step))
+        gc.collect()
+        for step in range(4000):
+            Node()
+        print(*steps)
+    """)
+    bare, observed = bench.bare(python, script), bench.run(python, script)
+
+    assert len(bare.stdout.split()) > 6
+    assert observed.stdout == bare.stdout
+    assert observed.finding["held_by"] == "Node.data, through the cycle Node.children[…] → Node"
+
+
+def test_a_look_leaves_no_garbage_of_its_own(bench, python):
+    script = bench.script("""
+        import gc, numpy
+
+        gc.collect()
+        gc.disable()
+        rows = [numpy.ones((1024, 1024))[0] for _ in range(20)]
+        print(gc.collect())
+    """)
+    result = bench.run(python, script)
+
+    assert (result.stdout, result.causes) == ("0\n", ["view-pins-storage"])
