@@ -57,7 +57,8 @@ def test_a_refused_request_is_recorded_before_anything_unwinds(bench):
         import numpy
 
         def work():
-            kept = numpy.ones(20 << 20)
+            kept = [numpy.ones(10 << 20) for _ in range(2)]
+            numpy.ones(1 << 14)
             return numpy.empty(1 << 47)
 
         try:
@@ -68,7 +69,7 @@ def test_a_refused_request_is_recorded_before_anything_unwinds(bench):
     """)
     failure = bench.run(script).outcome["failure"]
 
-    assert (failure["requested_bytes"], failure["where"]["line"]) == (1 << 50, 6)
+    assert (failure["requested_bytes"], failure["where"]["line"]) == (1 << 50, 7)
     assert failure["ledger"]["held"] == pytest.approx(160 * MIB, rel=0.01)
 
 

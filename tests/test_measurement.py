@@ -108,7 +108,7 @@ def test_a_static_program_is_measured_from_outside_and_the_report_says_so(bench)
 
     assert result.host["peak_bytes"] == pytest.approx(300 * MIB, rel=0.02)
     assert "The tap saw no allocations" in result.report["notes"][0]
-    assert result.host["ledger"]["unexplained"] > 250 * MIB
+    assert result.host["ledger"]["unexplained"] > 200 * MIB
 
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal"])

@@ -7,6 +7,8 @@ from there have been seen to gather somewhere, and otherwise by the stage in whi
 from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from whyoom.ledger.process import Place, Process, key_of
 from whyoom.record.events import Block, Holding, Layout, Look
 from whyoom.record.terms import BACKWARD, FORWARD, LOSS, MALLOC
@@ -51,7 +53,8 @@ class Claims:
         self.unclaimed: list[tuple[Block, str]] = []  # with their owners
         self._process, self._layout = process, layout
         self._held: dict[tuple[str, ...], Held] = {}
-        self._looks = sorted(process.looks, key=lambda look: abs(look.time - layout.time))
+        looks = (_as_of(layout.time, look) for look in process.looks)
+        self._looks = sorted(looks, key=lambda look: abs(look.time - layout.time))
         self._last_look = max((look.tick for look in self._looks if look.time <= layout.time), default=-1)
         blocks = {block.serial: block for block in layout.blocks if block.kind == MALLOC}
         for look in self._looks:
@@ -139,6 +142,13 @@ class Claims:
                     owner = "activations"
                 self.owners[owner] += block.resident
                 self.unclaimed.append((block, owner))
+
+
+def _as_of(time: float, look: Look) -> Look:
+    """What was garbage later may have been in use then, as a whole trainer is until `main` returns."""
+    if look.time <= time:
+        return look
+    return replace(look, holdings=[holding for holding in look.holdings if holding.role != "garbage"])
 
 
 def _gatherers(looks: list[Look]) -> dict[int, Holding]:

@@ -44,7 +44,7 @@ class Census:
             parents,
             {name: role for adapter in probe.adapters for name, role in adapter.namespaces.items()},
             {kind: role for adapter in probe.adapters for kind, role in adapter.owners.items()},
-            tuple(argument for adapter in probe.adapters for argument in adapter.arguments),
+            {argument for adapter in probe.adapters for argument in adapter.arguments},
         )
         self._count_reachable()
         self._count_garbage(Garbage(garbage, tuple(self._adapters)))
@@ -122,9 +122,9 @@ class Census:
             storage.holding, storage.rank = holding, _RANKS[role]
 
     def unclaimed(self) -> int:
-        """Bytes in blocks that no array explains, apart from those the current pass has just made."""
-        tick = self._probe.progress.tick
-        old = [block for block in self._blocks.all if not tick or block.tick < tick]
+        """Bytes in blocks that no array explains, apart from those too new to have been given a name."""
+        tick, newest = self._probe.progress.tick, max((block.serial for block in self._blocks.all), default=0)
+        old = [block for block in self._blocks.all if block.serial != newest and (not tick or block.tick < tick)]
         return sum(block.size for block in old if block.address not in self._storages)
 
     def holdings(self, live: int) -> list[dict[str, object]]:

@@ -12,6 +12,7 @@ from .objects import FUNCTION, collection_type, is_a, length, type_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
     from typing import Any
 
     from .roots import Root, Roots
@@ -58,7 +59,7 @@ class Chains:
         parents: list[int],
         namespaces: dict[str, str | None] | None = None,
         owners: dict[type, str] | None = None,
-        fed: tuple[int, ...] = (),
+        fed: Container[int] = (),
     ) -> None:
         """`namespaces` and `owners` are the adapters'. `fed` are the ids of the model's arguments."""
         self._links = Links()

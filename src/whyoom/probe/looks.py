@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
+from ..record.terms import BETWEEN, LOAD
 from . import guest
 from .census import Census
 from .stores import Stores
@@ -52,11 +53,15 @@ class Looks:
         guest.set_rise_bar(_bar_above(guest.live()))
 
     def _on_rise(self) -> None:
-        live = guest.live()
-        worth_it = self._probe.progress.tick or guest.large() > LEAST_LARGE
-        if worth_it and (live > self._highest * GREAT_RISE or self._rising.allows()):
+        live, progress = guest.live(), self._probe.progress
+        great = live > self._highest * GREAT_RISE
+        worth_it = progress.tick or guest.large() > LEAST_LARGE
+        if worth_it and (great or self._rising.allows()):
             self._within(self._rising)
-        guest.set_rise_bar(_bar_above(max(live, self._highest)))
+        # The array that caused the rise has no name yet. Outside a pass no other look may follow, so
+        # after a great rise there is one more at the next allocation.
+        again = worth_it and great and progress.stage in (LOAD, BETWEEN) and live <= self._highest
+        guest.set_rise_bar(0 if again else _bar_above(max(live, self._highest)))
 
     def at_pass(self, calls: int) -> None:
         progress = self._probe.progress
@@ -78,20 +83,21 @@ class Looks:
         self.take()
         budget.charge(began)
 
-    def take(self, failure: TracebackType | None = None) -> None:
+    def take(self, failure: TracebackType | None = None, final: bool = False) -> None:
         """`failure` is the traceback of an error that ended the job; its frames count as running."""
         probe = self._probe
         if not probe.adapters or any(adapter.is_busy() for adapter in probe.adapters) or sys.is_finalizing():
             return
         self.stores.collect_trace()
         probe.progress.flush()
-        guest.thoroughly(lambda: self._look(failure))
+        guest.thoroughly(lambda: self._look(failure, final))
 
-    def _look(self, failure: TracebackType | None) -> None:
+    def _look(self, failure: TracebackType | None, final: bool) -> None:
         live, position = guest.live(), self._probe.progress.position()
         census = Census(self._probe, failure, everything=False)
         unclaimed = census.unclaimed()
-        if unclaimed > max(live * UNCLAIMED_SHARE, LEAST_UNCLAIMED, self._unclaimed_in_vain * GREAT_RISE):
+        self._unclaimed_in_vain = min(self._unclaimed_in_vain, unclaimed)
+        if not final and unclaimed > self._unclaimed_in_vain + max(live * UNCLAIMED_SHARE, LEAST_UNCLAIMED):
             census = Census(self._probe, failure, everything=True)
             self._unclaimed_in_vain = census.unclaimed()
         self._highest = max(self._highest, live)

@@ -102,7 +102,7 @@ class Probe:
         error = sys.__dict__.get("last_value")
         if self.progress.tick or error is not None or self._journal:
             self.progress.finish()
-            self.looks.take(failure=sys.__dict__.get("last_traceback"))
+            self.looks.take(sys.__dict__.get("last_traceback"), final=True)
             name = None if error is None else type(error).__name__
             facts = {"batches": self.progress.batches, "stopped": stopped, "error": name, "sign": _sign_of(error)}
             self.write({"type": "exit", **self.progress.position(), **facts}, "head")

@@ -24,27 +24,30 @@ HIGHER = 1.01
 MOST_KINDS = 4096
 
 
-class Pass:
-    """The fields of `record.events.Pass`, and what is needed to complete them."""
-
-    graph = written = False
-    backward: bool | None = None
-    output_shape: tuple[int, ...] | None = None
-    top = input_site = edition = misses = 0
-    nodes = (0, 0)  # the range of its autograd nodes' numbers
-
-    def __init__(
-        self, tick: int, step: int, site: int, training: bool, shape: tuple[int, ...] | None, size: int
-    ) -> None:
-        self.time, self.floor = time.monotonic(), guest.live()
-        self.tick, self.step, self.site, self.training = tick, step, site, training
-        self.input_shape, self.input_bytes = shape, size
-
-
 _FIELDS = (
     *("time", "tick", "step", "site", "training", "graph", "backward", "floor", "top"),
     *("input_shape", "input_bytes", "input_site", "output_shape", "edition"),
 )
+
+
+class Pass:
+    """The fields of `record.events.Pass`, and what is needed to complete them.
+
+    Nothing that outlasts a hook may be a plain list, tuple or dictionary: it would be missing from
+    the interpreter's free list, and move the job's next collection (see native/guest/quiet.c).
+    """
+
+    __slots__ = (*_FIELDS, "written", "misses", "first_node", "end_node")
+
+    def __init__(self, tick: int, step: int, site: int, training: bool, graph: bool) -> None:
+        self.time, self.floor = time.monotonic(), guest.live()
+        self.tick, self.step, self.site, self.training, self.graph = tick, step, site, training, graph
+        self.backward: bool | None = None
+        self.input_shape: tuple[int, ...] | None = None
+        self.output_shape: tuple[int, ...] | None = None
+        self.top = self.input_bytes = self.input_site = self.edition = self.misses = 0
+        self.first_node = self.end_node = 0  # the range of its autograd nodes' numbers
+        self.written = False
 
 
 class Progress:
@@ -52,13 +55,14 @@ class Progress:
         self.tick = self.step = self.batches = self.backwards = 0
         self.stage = LOAD
         self.backward_depth = 0
-        self.current = Pass(0, 0, 0, True, None, 0)
+        self.current = Pass(0, 0, 0, True, False)
         self.has_optimizer: Callable[[], bool] = bool
         self._probe, self._last_step = probe, last_step
         self._calls: dict[int, int] = {}
         self._largest_inputs: dict[int, int] = {}
         self._highest, self._written_at = 0, 0.0
-        self._in_optimizer = self._optimized = self._update_due = self._accumulates = False
+        self._in_optimizer = self.optimized = self._update_due = self._accumulates = False
+        self._weights_changed = False
         self._leader = self._follower = self._stepped_at = 0
 
     def position(self) -> dict[str, object]:
@@ -82,8 +86,8 @@ class Progress:
                 self._probe.stop()
             self.batches = calls
         self.tick += 1
-        current = self.current = Pass(self.tick, self.step, site, training, shape, size)
-        current.graph = graph
+        current = self.current = Pass(self.tick, self.step, site, training, graph)
+        current.input_shape, current.input_bytes = shape, size
         self._enter(FORWARD)
         # Written at once, because these are the passes that a job may not survive.
         largest = size > self._largest_inputs.get(site, 0)
@@ -128,7 +132,7 @@ class Progress:
 
     def begin_backward(self, accumulates: bool) -> None:
         """`accumulates` tells `backward()` from a call that only returns gradients."""
-        if accumulates and not self._accumulates and not self._optimized:
+        if accumulates and not self._accumulates and not self.optimized:
             self.step, self._update_due = 0, False  # those were gradients of inputs, and no steps
         self._accumulates |= accumulates
         self._count_update()
@@ -146,8 +150,13 @@ class Progress:
     def _count_update(self) -> None:
         if self._update_due:
             self._update_due = False
-            if not self._optimized and not self.has_optimizer():
+            if not self.optimized and (self._weights_changed or not self.has_optimizer()):
                 self._count_step()
+            self._weights_changed = False
+
+    def note_changed_weights(self) -> None:
+        """An optimizer's step that was compiled calls no hook, and shows only in what it did."""
+        self._weights_changed = True
 
     def begin_optimizer(self) -> None:
         self._in_optimizer = True
@@ -155,7 +164,7 @@ class Progress:
 
     def end_optimizer(self, optimizer: int) -> None:
         """Of several optimizers one leads, until another has stepped twice in a row."""
-        self._in_optimizer, self._optimized = False, True
+        self._in_optimizer, self.optimized = False, True
         if optimizer == self._follower or not self._leader:
             self._leader = optimizer
         self._follower = 0 if optimizer == self._leader else optimizer
@@ -174,5 +183,6 @@ class Progress:
 
     def finish(self) -> None:
         self._last_step = 0
+        self._weights_changed = self.step > 0 and self.step + 1 == self.backwards
         self._count_update()
         self.flush()

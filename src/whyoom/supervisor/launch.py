@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import signal
+import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -59,15 +60,19 @@ def environment(folder: Path, steps: int | None) -> tuple[dict[str, str], list[s
 
 def spawn(command: list[str], variables: Mapping[str, str], mask: Iterable[int]) -> int:
     """The job shares our process group, terminal and descriptors, as if we were not there."""
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
-        return os.posix_spawnp(command[0], command, variables, setsigmask=mask, setsigdef=ignored_by_python)
+        # Not posix_spawn, which leaves glibc's own signals ignored in the child.
+        job = subprocess.Popen(
+            command, env=variables, close_fds=False, preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        )
     except OSError as error:
         if error.errno == errno.ENOEXEC and _is_text(program := shutil.which(command[0]) or command[0]):
             return spawn(["/bin/sh", program, *command[1:]], variables, mask)
         if error.errno == errno.ENOENT:
             raise CannotStart(f"{command[0]}: its interpreter was not found", NOT_FOUND) from None
         raise CannotStart(f"{command[0]}: {os.strerror(error.errno or 0).lower()}", NOT_EXECUTABLE) from None
+    job.returncode = 0  # so that Popen leaves the waiting to the supervisor
+    return job.pid
 
 
 def _is_text(program: str) -> bool:

@@ -16,10 +16,8 @@ class Images:
 
 if __name__ == "__main__":
     method = sys.argv[1] if sys.argv[1:] and not FIXED else "fork"
-    depth = 2 if FIXED else 12
-    images = DataLoader(
-        Images(), 16, num_workers=2, prefetch_factor=depth, multiprocessing_context=method
-    )  # change this
+    options = {"num_workers": 2, "prefetch_factor": 2 if FIXED else 12, "multiprocessing_context": method}
+    images = DataLoader(Images(), 16, **options)  # change this
     model = torch.nn.Linear(256, 1)
     optimizer = ByHand(model)
     for step, x in enumerate(images):

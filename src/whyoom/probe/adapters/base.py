@@ -33,7 +33,7 @@ class Adapter:
         self.types: tuple[type, ...] = ()  # its arrays
         self.namespaces: dict[str, str | None] = {}  # attributes that hold further attributes, and their role
         self.owners: dict[type, str] = {}  # classes whose arrays all have one role
-        self.arguments: tuple[int, ...] = ()  # the ids of what the model was last called with
+        self.arguments: set[int] = set()  # the ids of what the model was last called with
 
     @classmethod
     def is_loaded(cls) -> bool:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from ..progress import Pass
 
 
+MOST_MODELS = 1024
+
+
 class Torch(Adapter):
     name = "torch"
     needs = ("torch.nn", "torch.autograd", "torch.optim", "torch.utils.data", "torch.compiler")
@@ -42,7 +45,8 @@ class Torch(Adapter):
         self._graphs = Graphs(probe.progress)
         self._model = 0
         self._pass: Pass | None = None
-        self._inputs: list[int] = []
+        self._inputs: set[int] = set()
+        self._versions: dict[int, int] = {}  # of one parameter in each model
         self._in_backward = self._saw_a_model = False
 
         guest.shield(torch._C._dynamo.eval_frame.set_eval_frame)
@@ -83,33 +87,44 @@ class Torch(Adapter):
 
     def _before_forward(self, arguments: tuple[Any, ...]) -> None:
         attributes = guest.attributes(arguments[0]) or {}
-        if not _has_parameters(attributes) or self.is_busy() or self._worker_info() is not None:
+        parameter = _a_parameter(attributes)
+        if parameter is None or self.is_busy() or self._worker_info() is not None:
             return
-        self.arguments = tuple(map(id, arguments[1:]))
-        shape, size, address, self._inputs = None, 0, 0, []
+        self.arguments = set(map(id, arguments[1:]))
+        shape, size, address, self._inputs = None, 0, 0, set()
         with self._plain():
             for tensor in leaves(arguments[1:], self.types):
                 if self._has_storage(tensor):
-                    self._inputs.append(self._base.data_ptr(tensor))
+                    start = self._base.data_ptr(tensor)
+                    self._inputs.add(start)
                     if tensor.nbytes > size:
-                        shape, size, address = tuple(tensor.shape), tensor.nbytes, self._inputs[-1]
+                        shape, size, address = tensor.shape, tensor.nbytes, start
+            if not self._progress.optimized and parameter.requires_grad and not parameter.is_inference():
+                self._note_version(parameter)
         self._saw_a_model, self._model = True, id(arguments[0])
         training, graph = bool(attributes.get("training")), self._torch.is_grad_enabled()
         self._pass = self._progress.begin_pass(guest.site_here(), training, graph, shape, size, address)
-        self._pass.nodes = (self._next_node(), 0)
+        self._pass.first_node = self._next_node()
+
+    def _note_version(self, parameter: Any) -> None:
+        if len(self._versions) == MOST_MODELS:
+            self._versions.clear()
+        if self._versions.setdefault(id(parameter), parameter._version) != parameter._version:
+            self._versions[id(parameter)] = parameter._version
+            self._progress.note_changed_weights()
 
     def _after_forward(self, module: object, output: object) -> None:
         current = self._pass
         if current is None or id(module) != self._model:
             return
         self._pass = None
-        current.nodes = (current.nodes[0], self._next_node())
+        current.end_node = self._next_node()
         with self._plain():
             tensors = [tensor for tensor in leaves(output, self.types) if self._has_storage(tensor)]
             if tensors:
-                current.output_shape = tuple(max(tensors, key=self._base.numel).shape)
+                current.output_shape = max(tensors, key=self._base.numel).shape
             # A model may take gradients inside itself, and leave no graph behind.
-            current.graph = current.nodes[1] > current.nodes[0] and (
+            current.graph = current.end_node > current.first_node and (
                 not tensors or any(t.requires_grad for t in tensors)
             )
         if current.graph:
@@ -188,9 +203,13 @@ def _is_wrapped(torch: Any, tensor: Any) -> bool:
     return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor))
 
 
-def _has_parameters(attributes: dict[str, Any]) -> bool:
-    """Losses, metrics and transforms are modules too, but no models."""
-    if attributes.get("_parameters"):
-        return True
-    children = attributes.get("_modules")
-    return bool(children) and any(_has_parameters(guest.attributes(child) or {}) for child in children.values())  # type: ignore[union-attr]
+def _a_parameter(attributes: dict[str, Any]) -> Any:
+    """Losses, metrics and transforms are modules too, but have none and are no models."""
+    for parameter in attributes["_parameters"].values() if "_parameters" in attributes else ():
+        if parameter is not None:
+            return parameter
+    for child in attributes["_modules"].values() if "_modules" in attributes else ():
+        parameter = _a_parameter(guest.attributes(child) or {})
+        if parameter is not None:
+            return parameter
+    return None

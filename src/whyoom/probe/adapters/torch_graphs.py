@@ -58,7 +58,7 @@ class Graphs:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._waiting: list[Pass] = []
-        self._patterns: dict[tuple[int, ...], list[bool]] = {}
+        self._patterns: dict[int, list[bool]] = {}
         self._budget = Budget(0.1, 0.002)
 
     def await_backward(self, recorded: Pass) -> None:
@@ -72,7 +72,9 @@ class Graphs:
             self._judge(waiting.pop(), True)
         elif waiting:
             # Loops repeat themselves, so each pattern of passes is followed through the graph once.
-            pattern = (guest.site_here(), *[each.site * 2 + each.training for each in waiting])
+            pattern = guest.site_here()
+            for each in waiting:
+                pattern = hash((pattern, each.site, each.training))
             used = self._patterns.get(pattern) or guest.thoroughly(lambda: self._follow(outputs, tensor_type, pattern))
             for each, is_used in zip(waiting, used):
                 self._judge(each, is_used)
@@ -84,7 +86,7 @@ class Graphs:
         if changed and recorded.written and recorded is not self._progress.current:
             self._progress.write(recorded, "peak")
 
-    def _follow(self, outputs: Any, tensor_type: type, pattern: tuple[int, ...]) -> list[bool]:
+    def _follow(self, outputs: Any, tensor_type: type, pattern: int) -> list[bool]:
         """When it cannot be known, a graph counts as used: a false alarm is worse than a miss."""
         if not self._budget.allows():
             return [True] * len(self._waiting)
@@ -94,7 +96,10 @@ class Graphs:
         for output in outputs:
             head = output.grad_fn if issubclass(type(output), tensor_type) else getattr(output, "node", None)
             numbers.update([node._sequence_nr() for node in _nodes(head, seen)])
-        used = [len(seen) >= MOST_NODES or not numbers.isdisjoint(range(*each.nodes)) for each in self._waiting]
+        used = [
+            len(seen) >= MOST_NODES or not numbers.isdisjoint(range(each.first_node, each.end_node))
+            for each in self._waiting
+        ]
         if len(self._patterns) < MOST_PATTERNS:
             self._patterns[pattern] = used
         self._budget.charge(began)
