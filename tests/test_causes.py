@@ -19,6 +19,8 @@ FAULTS = [
     ("numpy_slices", "view-pins-storage", "rows", "held"),
     ("closure_collects", "outputs-piled-up", "seen", "held"),
     ("small_outputs", "outputs-piled-up", "embeddings", "held"),
+    ("joined_each_batch", "outputs-piled-up", "predictions", "held"),
+    ("shuffled_after_decoding", "loader-buffers", "window", "held"),
     ("lightning_outputs", "outputs-piled-up", "self.validation_outputs", "held"),
     ("last_error", "exception-holds-tensors", "self.last_error", "activations"),
     ("long_sample", "outlier-batch", None, "temporaries"),

@@ -21,12 +21,16 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         objects, size = loader.collections[0], sum(each.size for each in loader.collections)
         copied = [evidence.moment.reading.copied.get(pid, 0) for pid in pids]
         waste = sum(min(max(0, each - COPIED_ANYWAY), int(size * SLACK)) for each in copied)
+        if not evidence.matters(waste):
+            continue
         blocks = [block for part in evidence.moment.parts if part.process is process for block in part.layout.blocks]
-        where = choose(objects.stores, ("fills", "binds", "updates"), process, process.lines_behind(blocks))
+        allocating = process.lines_behind(blocks)
+        stores = [store for store in objects.stores if (store.file, store.line) in allocating] or objects.stores
+        where = choose(stores, ("fills", "binds", "updates"), process, allocating)
         yield Finding(
             "copy-on-read",
             f"Each worker gets its own copy of `{objects.holder}` by reading it.",
-            waste,
+            waste + max(0, objects.size - objects.flat),  # the parent's own copy shrinks too
             [
                 f"{counted(len(pids), 'forked worker')} had each copied {format_size(sum(copied) / len(pids))}",
                 f"its {objects.length:,} Python objects take about {format_size(objects.size)}",

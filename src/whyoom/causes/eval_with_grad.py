@@ -74,6 +74,11 @@ def _in_process(evidence: Evidence, part: Part) -> Iterator[Finding]:
 def _carrier_in_any_look(part: Part, culprit: Pass) -> Held | None:
     """At the peak a lone batch's graph is still being built; a later look shows where it ends up."""
     ticks = {each.tick for each in part.process.like(culprit)}
-    holdings = [each for look in part.process.looks for each in look.holdings if each.role == "saved" and each.users]
+    holdings = [
+        each
+        for look in part.process.looks
+        for each in look.holdings
+        if each.role == "saved" and each.users and (look.stage != FORWARD or look.tick > each.last_tick)
+    ]
     holding = max((each for each in holdings if each.last_tick in ticks), key=lambda each: each.size, default=None)
     return Held(part.process, holding) if holding else None

@@ -57,7 +57,7 @@ def growth(held: Held) -> str:
     """Like `grows 16 MiB a step, over 40 steps`."""
     steps, passes = len({block.step for block in held.blocks}), len({block.tick for block in held.blocks})
     count, unit, units = (steps, "step", "steps") if steps * steps > passes else (passes, "batch", "batches")
-    if count < 2:
+    if count < 3:
         (first, earliest), (last, latest) = (held.process.history(held.holding)[index] for index in (0, -1))
         span = counted(last.tick - first.tick, "batch", "batches")
         return f"grew from {format_size(earliest.size)} to {format_size(latest.size)} in {span}"

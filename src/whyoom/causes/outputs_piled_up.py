@@ -9,16 +9,17 @@ from itertools import pairwise
 from whyoom.causes.evidence import Evidence, growth
 from whyoom.causes.finding import Finding, describe, filling_line, made_at, name_of, shape_of
 from whyoom.ledger.claims import Held
+from whyoom.ledger.ending import Certainty
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Pass
 from whyoom.record.terms import FORWARD
 
 LEAST_PASSES = 3
-LEAST_GROWTH = 2  # for arrays too small to have a birth date: how many times more there are than at first
+LEAST_GROWTH = 2  # times its first size, where only the looks show it growing
 
 # A buffer has a bound if the floor stands still this long while the loop that fills it goes on.
 PLATEAU_ITEMS, PLATEAU_SHARE, PLATEAU_DEPTH = 6, 0.1, 0.1
-COPY_TOLERANCE = 0.1
+COPY_TOLERANCE = 0.2
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -27,16 +28,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             holding = held.holding
             if holding.role != "array" or holding.bound or holding.fed or not (feeding := _feeding_passes(held)):
                 continue
-            from_forward = sum(block.stage == FORWARD for block in held.blocks) * 2 > len(held.blocks)
-            like_output = any(_is_part_of(holding.shape, each.output_shape) for each in feeding)
-            like_input = any(
-                _is_part_of(holding.shape, each.input_shape) or holding.sites.get(each.input_site or -1)
-                for each in feeding
-            )
-            after_forward = not any(each.backward for each in feeding) and like_output
-            if (like_input and not from_forward and not (after_forward and not _are_inputs(held))) or _levels_off(
-                held, feeding
-            ):
+            certainty = _are_outputs(held, feeding)
+            if certainty is None or _levels_off(held, feeding):
                 continue
             copy = _joined_copy(part, held)
             yield Finding(
@@ -45,32 +38,53 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 held.size + copy,
                 [
                     f"{growth(held)}, with no bound",
-                    f"it holds {shape_of(holding.shape)} {holding.dtype} arrays{made_at(held)}",
+                    f"it holds {holding.dtype} of {shape_of(holding.shape)}{made_at(held)}",
                     *(["joining them makes a second copy"] if copy else []),
                 ],
                 "reduce each batch to what you need (a sum, an argmax) before you store it, or write it to disk",
                 where=filling_line(held),
                 holder=holding.holder or None,
                 held_by=describe(holding),
-                certainty="measured" if from_forward or like_output else "likely",
+                certainty=certainty,
                 explains=[held],
             )
 
 
+def _is_dated(held: Held) -> bool:
+    """Whether its blocks' births tell its story. Small arrays have none, and a joined array only one."""
+    return held.holding.small < held.holding.size / 2 and any(
+        each.passes > 1 for _, each in held.process.history(held.holding)
+    )
+
+
 def _feeding_passes(held: Held) -> list[Pass]:
-    """The passes over which the holder gathered its arrays, if it did."""
+    """The passes over which the holder grew, if it did."""
     ticks = sorted({block.tick for block in held.blocks})
-    if not ticks or held.holding.small > held.holding.size / 2:
-        history = [(look.tick, holding.arrays) for look, holding in held.process.history(held.holding)]
+    if not _is_dated(held):
+        history = [(look.tick, holding.size) for look, holding in held.process.history(held.holding)]
         rising = [tick for (_, before), (tick, after) in pairwise(history) if after > before]
-        still_rising = len(history) > 1 and (
-            held.blocks or held.process.passes[-1].top or rising[-1:] == [history[-1][0]]
-        )
-        grown = still_rising and held.holding.arrays >= min(count for _, count in history) * LEAST_GROWTH
+        # Without the tap there are no floors to show a plateau, so it must have grown to the last.
+        trustworthy = held.process.passes[-1].top or rising[-1:] == [history[-1][0]]
+        grown = trustworthy and held.holding.size >= min(size for _, size in history) * LEAST_GROWTH
         ticks = [history[0][0], *rising] if grown else []
     if len(set(ticks)) < LEAST_PASSES:
         return []
     return [each for each in held.process.passes if each.tick and ticks[0] <= each.tick <= ticks[-1]]
+
+
+def _are_outputs(held: Held, feeding: list[Pass]) -> Certainty | None:
+    shape = held.holding.shape
+    like_output = any(_is_part_of(shape, each.output_shape) for each in feeding)
+    if held.holding.arrays < LEAST_PASSES:  # one array, joined anew each time, and longer than any output
+        longest = max((each.output_shape[0] for each in feeding if each.output_shape), default=0)
+        return "measured" if like_output and shape and shape[0] >= longest * LEAST_GROWTH else None
+    if sum(block.stage == FORWARD for block in held.blocks) * 2 > len(held.blocks):
+        return "measured"
+    if not any(_is_part_of(shape, each.input_shape) for each in feeding):
+        return "measured" if like_output else "likely"
+    # Inputs and outputs may have one shape. In training these are samples; in evaluation, unless fed, results.
+    in_evaluation = not any(each.backward for each in feeding)
+    return "likely" if like_output and in_evaluation and not _are_inputs(held) else None
 
 
 def _is_part_of(shape: tuple[int, ...] | None, batch: tuple[int, ...] | None) -> bool:
@@ -91,7 +105,7 @@ def _are_inputs(held: Held) -> bool:
 
 def _levels_off(held: Held, feeding: list[Pass]) -> bool:
     sites, span = {each.site for each in feeding}, feeding[-1].tick - feeding[0].tick + 1
-    items = len({block.tick for block in held.blocks}) or span
+    items = len({block.tick for block in held.blocks}) if _is_dated(held) else span
     loop: list[Pass] = []
     for each in held.process.passes:
         if each.tick >= feeding[0].tick:
@@ -110,11 +124,13 @@ def _levels_off(held: Held, feeding: list[Pass]) -> bool:
 
 
 def _joined_copy(part: Part, held: Held) -> int:
-    """A newer block of the pile's own size is its concatenation."""
+    """Another block of the pile's own size is its concatenation, or the array that it was made from."""
     size, newest = sum(block.size for block in held.blocks), max((block.serial for block in held.blocks), default=0)
     copies = [
         block
         for block in part.layout.blocks
-        if block.serial > newest and abs(block.size - size) < size * COPY_TOLERANCE
+        if abs(block.size - size) < size * COPY_TOLERANCE
+        and (block.serial > newest or block.site == held.site)
+        and block not in held.blocks
     ]
     return max((block.resident for block in copies), default=0)

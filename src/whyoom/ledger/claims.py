@@ -118,7 +118,7 @@ class Claims:
         return block.step == self._layout.step and born_in is not None and not self._process.is_never_used(born_in)
 
     def _infer(self, blocks: list[Block]) -> None:
-        gatherers = _gatherers(self._looks)
+        heirs = _Heirs(self._looks)
         input_sites = {
             site for look in self._looks for each in look.holdings if each.role == "input" for site in each.sites
         }
@@ -126,16 +126,15 @@ class Claims:
         for held in self.held:
             sizes[held.holding.role].update(block.size for block in held.blocks)
         ungraded = sizes["parameter"] - sizes["gradient"]
-        for block in blocks:
-            gatherer = gatherers.get(block.site)
+        for block in sorted(blocks, key=lambda block: -block.serial):
             was_looked_at = block.tick < self._last_look or not block.tick
             if block.stage == BACKWARD and ungraded[block.size] > 0:
                 ungraded[block.size] -= 1
                 self.owners["gradients"] += block.resident
             elif block.site in input_sites and block.tick + 1 >= self._layout.tick:
                 self.owners["inputs"] += block.resident
-            elif gatherer and (gatherer.role == "optimizer" or not self._is_fresh(block)):
-                self._give(block, gatherer)
+            elif heir := heirs.of(block, self._is_fresh(block)):
+                self._give(block, heir)
             else:
                 owner = "native" if was_looked_at else "temporaries"
                 if self._has_graph(block) and (not was_looked_at or self._awaits_backward(block)):
@@ -151,17 +150,31 @@ def _as_of(time: float, look: Look) -> Look:
     return replace(look, holdings=[holding for holding in look.holdings if holding.role != "garbage"])
 
 
-def _gatherers(looks: list[Look]) -> dict[int, Holding]:
-    """For each site, the holder that had most of its blocks in the nearest look where any gathered."""
-    found: dict[int, Holding] = {}
-    for look in reversed(looks):
-        gathering = [each for each in look.holdings if each.role not in ("gradient", "input") and _gathers(each, look)]
-        shares = [(size, site, holding) for holding in gathering for site, size in holding.sites.items() if site]
-        found.update({site: holding for _, site, holding in sorted(shares, key=lambda share: share[0])})
-    return found
+class _Heirs:
+    """Who is likely to hold an old block that no look saw, going by its site."""
+
+    def __init__(self, looks: list[Look]) -> None:
+        # For each site: whether blocks gather there, the holder, and how much more it may be given.
+        self._heirs: dict[int, tuple[bool, Holding, int]] = {}
+        for look in looks:
+            shares = [(size, site, each) for each in look.holdings for site, size in each.sites.items() if site]
+            for size, site, holding in sorted(shares, key=lambda share: -share[0]):
+                gathers, outlived_its_pass = _gathers(holding), 0 < holding.first_tick < look.tick
+                better = site not in self._heirs or gathers > self._heirs[site][0]
+                if better and (gathers or outlived_its_pass) and holding.role not in ("gradient", "input"):
+                    self._heirs[site] = gathers, holding, size
+
+    def of(self, block: Block, is_fresh: bool) -> Holding | None:
+        """A variable that is bound anew in each pass gets no more than it was seen to hold."""
+        if block.site not in self._heirs:
+            return None
+        gathers, holding, room = self._heirs[block.site]
+        if (is_fresh and holding.role != "optimizer") or (not gathers and room <= 0):
+            return None
+        self._heirs[block.site] = gathers, holding, room - block.size
+        return holding
 
 
-def _gathers(holding: Holding, look: Look) -> bool:
+def _gathers(holding: Holding) -> bool:
     built_while_loading = holding.last_tick == 0 and len(holding.blocks) > len(holding.sites)
-    outlived_its_pass = 0 < holding.first_tick < look.tick
-    return holding.passes > 1 or outlived_its_pass or built_while_loading or holding.role in ("garbage", "optimizer")
+    return holding.passes > 1 or built_while_loading or holding.role in ("garbage", "optimizer")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from typing import Literal, NamedTuple
 
 from whyoom.ledger.claims import Claims, Held
@@ -11,6 +12,7 @@ from whyoom.ledger.regions import outside_blocks
 from whyoom.record.events import Block, Layout
 from whyoom.record.terms import MALLOC, OBJECTS
 
+CANDIDATES = 4
 SAME_TIME = 0.05
 MOST_ABOVE_SHARE = 1.1  # a layout much larger than the process was then would explain bytes that were not there
 
@@ -98,17 +100,25 @@ def account(reading: Reading, processes: list[Process]) -> Moment:
 
 def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[Process, Layout] | None:
     share = reading.shares[pid]
-
-    def distance(match: tuple[Process, Layout]) -> tuple[bool, int, float]:
-        """In whole per cent of the total, so that among the close ones the nearest in time wins."""
-        gap = abs(own_share(match[1]) - share)
-        return match[1] is not reading.crest, gap * 100 // (reading.total or 1), abs(match[1].time - reading.time)
-
     matches = [(process, layout) for process in processes if process.pid == pid for layout in process.layouts]
-    plausible = [
-        match for match in matches if match[1] is reading.crest or own_share(match[1]) <= share * MOST_ABOVE_SHARE
-    ]
-    return min(plausible, key=distance, default=None)
+    for match in matches:
+        if match[1] is reading.crest:
+            return match
+
+    def distance(layout: Layout, size: int) -> tuple[int, float]:
+        """In whole per cent of the total, so that among the close ones the nearest in time wins."""
+        return abs(size - share) * 100 // (reading.total or 1), abs(layout.time - reading.time)
+
+    plausible = [match for match in matches if own_share(match[1]) <= share * MOST_ABOVE_SHARE]
+    closest = nsmallest(CANDIDATES, plausible, key=lambda match: distance(match[1], own_share(match[1])))
+    # A survey of a running process may have read its regions before a release and its blocks after.
+    return min(closest, key=lambda match: distance(match[1], _explained(match[1])), default=None)
+
+
+def _explained(layout: Layout) -> int:
+    if layout.small is None:
+        return own_share(layout)
+    return outside_blocks(layout).total() + sum(block.resident for block in layout.blocks if block.kind == MALLOC)
 
 
 def _data_files(reading: Reading, processes: list[Process]) -> int:

@@ -133,5 +133,9 @@ class Process:
 def key_of(holding: Holding) -> tuple[str, ...]:
     """Addresses are reused, so a collection must also keep its last name to count as the same."""
     if holding.identity:
-        return holding.role, str(holding.identity), "".join(re.findall(r"\w+", holding.holder.split(" in its")[0])[-1:])
+        return (
+            holding.role,
+            str(holding.identity),
+            "".join(re.findall(r"\w+", holding.holder.rsplit(" in ", 1)[0])[-1:]),
+        )
     return holding.role, holding.scope, holding.holder

@@ -9,6 +9,7 @@ from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.record.events import End, Framework, Layout, Notice, Sample, Source
 from whyoom.record.reader import Events, Recording
+from whyoom.record.terms import GENERATED
 
 # As shares of the peak. A moment that is as high stands for the peak, with the difference unexplained.
 AS_HIGH, NEARLY_AS_HIGH, FULLER = 0.025, 0.75, 0.1
@@ -22,7 +23,10 @@ class Run:
         self.sources = {(source.file, source.line): source.text for source in supervisor.all(Source)}
         self.notices = [notice.text for events in (supervisor, *recording.images) for notice in events.all(Notice)]
         self.frameworks = [framework for events in recording.images for framework in events.all(Framework)]
-        self.processes = _processes(recording, tuple({framework.folder for framework in self.frameworks}))
+        libraries = {framework.folder for framework in self.frameworks}
+        if "-c" not in self.launch.command[1:3]:
+            libraries.add(GENERATED)
+        self.processes = _processes(recording, tuple(libraries))
 
         self._readings = Readings(self.samples, self.processes)
         readings = list(self._readings)

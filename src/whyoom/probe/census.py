@@ -29,7 +29,9 @@ class Census:
     def __init__(self, probe: Probe, failure: TracebackType | None, everything: bool) -> None:
         self._probe = probe
         self._blocks = Blocks()
-        self._roots = Roots(probe.libraries, failure)
+        self._roots = Roots(
+            probe.libraries, failure, [root for adapter in probe.adapters for root in adapter.hidden_roots()]
+        )
         self._storages: dict[int, Storage] = {}
         self._holdings: dict[object, Holding] = {}
         self._holdings_of_nodes: dict[tuple[str, int], Holding] = {}

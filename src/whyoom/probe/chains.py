@@ -7,7 +7,7 @@ an exception belongs to whoever keeps the exception.
 
 from __future__ import annotations
 
-from .links import ITEM, Links, closure_variable, is_own_namespace
+from .links import ITEM, Links, closure_variable
 from .objects import FUNCTION, collection_type, is_a, length, type_name
 
 TYPE_CHECKING = False
@@ -84,7 +84,7 @@ class Chains:
         owner, kind = parent.parent and parent.parent.value, collection_type(parent.value)
         if parent.namespace:
             node.link = self._links.entry(parent.value, value)
-        elif is_own_namespace(parent.value, value):
+        elif self._links.is_own_namespace(parent.value, value):
             node.namespace = True
         elif kind is None:
             node.link = self._links.attribute(parent.value, value)

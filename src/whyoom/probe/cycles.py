@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 
-from .links import ITEM, Links, is_own_namespace
+from .links import ITEM, Links
 from .objects import FUNCTION, collection_type, type_name
 
 TYPE_CHECKING = False
@@ -59,7 +59,7 @@ class Garbage:
 
     def _has_a_name(self, value: object) -> bool:
         if type(value) is dict:
-            return not any(is_own_namespace(parent, value) for parent in self._referrers.get(id(value), ()))
+            return not any(self._links.is_own_namespace(parent, value) for parent in self._referrers.get(id(value), ()))
         return type_name(value) not in ("cell", "tuple")
 
     def _ring_through(self, start: object) -> list[Any] | None:
@@ -96,7 +96,7 @@ class Garbage:
                 link = (
                     self._links.item(parent, child) if collection_type(parent) else self._links.attribute(parent, child)
                 )
-            in_namespace = not in_namespace and is_own_namespace(parent, child)
+            in_namespace = not in_namespace and self._links.is_own_namespace(parent, child)
             words += link
             if link.startswith("."):
                 attributes.append(link[1:])

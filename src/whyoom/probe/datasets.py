@@ -34,11 +34,11 @@ def large_collections(dataset: object, name: str, roots: Roots, stores: Stores) 
     for value, chain, attributes in queue:
         count, items = _sample(value)
         if count >= LEAST_ITEMS and items:
-            size = count * _weigh(items) // len(items)
+            size, flat = (count * total // len(items) for total in _weigh(items))
             lines: list[Store] = []
             for owner, attribute in reversed(attributes):
                 lines = lines or stores.find(roots.users_code([type(owner)]), attribute, True)
-            facts = {"holder": chain, "type": type_name(value), "length": count, "size": size}
+            facts = {"holder": chain, "type": type_name(value), "length": count, "size": size, "flat": flat}
             found.append((size, {**facts, "stores": as_recorded(lines)}))
             continue
         children = [(item, f"{chain}[…]", attributes) for item in items]
@@ -67,17 +67,24 @@ def _spread(count: int) -> range:
     return range(0, count, count // SAMPLES + 1)
 
 
-def _weigh(items: list[object]) -> int:
-    """Objects that the samples share, such as small integers, count once."""
+def _weigh(items: list[object]) -> tuple[int, int]:
+    """What they take, and would take in an array. What the samples share, such as small integers, counts once."""
     seen: set[int] = set()
-    total = 0
+    total = flat = 0
     for item in items:
         queue = [item]
         for value in queue:
+            flat += _flat_size(value)
             if id(value) in seen or is_a(value, _OPAQUE):
                 continue
             seen.add(id(value))
             size = sys.getsizeof(value) if type(value) in _SIZED else object.__sizeof__(value)
             total += min(size, MOST_DIRTIED)
             queue += gc.get_referents(value)[: max(0, MOST_PER_SAMPLE - len(queue))]
-    return total
+    return total, flat
+
+
+def _flat_size(value: Any) -> int:
+    if type(value) in (str, bytes):
+        return min(len(value), MOST_DIRTIED)
+    return 8 if type(value) in (int, float) else 0

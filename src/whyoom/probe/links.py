@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
+
 from . import guest
-from .objects import FUNCTION, GENERATOR, collection_type, fields, is_a, type_name
+from .objects import FUNCTION, GENERATOR, collection_type, fields, inline_fields, is_a, likely_fields, type_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,20 @@ class Links:
 
     def __init__(self) -> None:
         self._names: dict[int, dict[int, Any]] = {}
+        self._likely: dict[int, list[str]] = {}  # by class
+
+    def _inline_name(self, parent: object, child: object) -> str | None:
+        if id(type(parent)) not in self._likely:
+            self._likely[id(type(parent))] = likely_fields(type(parent))
+        named = inline_fields(parent, self._likely[id(type(parent))])
+        return next((name for name, value in named if value is child), None)
+
+    def is_own_namespace(self, parent: object, child: object) -> bool:
+        """Whether `child` is the dictionary that holds `parent`'s attributes."""
+        if type(child) is not dict or is_a(parent, type):
+            return type(child) is dict
+        may_be_inline = len(gc.get_referents(parent)) > 2  # more than a dictionary and a class
+        return not (may_be_inline and self._inline_name(parent, child)) and guest.attributes(parent) is child
 
     def attribute(self, parent: Any, child: object) -> str:
         """For a parent that is no collection. Empty where the user would write nothing."""
@@ -29,6 +45,9 @@ class Links:
             return f" → {name} in {frame.f_code.co_name}()" if name else ""
         if kind in ("traceback", "cell") or (type(parent) is FUNCTION and child is parent.__closure__):
             return ""
+        inline = id(parent) not in self._names and self._inline_name(parent, child)
+        if inline:
+            return f".{inline}"
         if id(parent) not in self._names:
             named = fields(parent)
             if is_a(parent, BaseException):
@@ -62,11 +81,6 @@ class Links:
                 if value is child:
                     return f"[{index}]"
         return ITEM
-
-
-def is_own_namespace(parent: object, child: object) -> bool:
-    """Whether `child` is the dictionary that holds `parent`'s attributes."""
-    return type(child) is dict and (is_a(parent, type) or guest.attributes(parent) is child)
 
 
 def closure_variable(function: Any, cell: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from ..record.terms import BETWEEN, LOAD
+from ..record.terms import BETWEEN, FORWARD, LOAD
 from . import guest
 from .census import Census
 from .stores import Stores
@@ -47,6 +47,7 @@ class Looks:
         self._routine, self._rising = Budget(0.2, 0.002), Budget(0.8, 0.005)
         self._highest = self._floor_bar = self._unclaimed_in_vain = 0
         self._next_tick = 4.0
+        self._follow_up = False
 
     def arm(self) -> None:
         guest.on_rise(self._on_rise)
@@ -58,10 +59,18 @@ class Looks:
         worth_it = progress.tick or guest.large() > LEAST_LARGE
         if worth_it and (great or self._rising.allows()):
             self._within(self._rising)
-        # The array that caused the rise has no name yet. Outside a pass no other look may follow, so
-        # after a great rise there is one more at the next allocation.
-        again = worth_it and great and progress.stage in (LOAD, BETWEEN) and live <= self._highest
-        guest.set_rise_bar(0 if again else _bar_above(max(live, self._highest)))
+        self._follow_up = live <= self._highest and (
+            great or (progress.stage == FORWARD and live > progress.current.floor * GREAT_RISE)
+        )
+        guest.set_rise_bar(_bar_above(max(live, self._highest)))
+        if progress.stage in (LOAD, BETWEEN):
+            self.at_rest()
+
+    def at_rest(self) -> None:
+        """What caused a rise has no name yet, and no other look may come. So one follows the next allocation."""
+        if self._follow_up:
+            self._follow_up = False
+            guest.set_rise_bar(0)
 
     def at_pass(self, calls: int) -> None:
         progress = self._probe.progress
@@ -88,11 +97,11 @@ class Looks:
         probe = self._probe
         if not probe.adapters or any(adapter.is_busy() for adapter in probe.adapters) or sys.is_finalizing():
             return
-        self.stores.collect_trace()
-        probe.progress.flush()
         guest.thoroughly(lambda: self._look(failure, final))
 
     def _look(self, failure: TracebackType | None, final: bool) -> None:
+        self.stores.collect_trace()
+        self._probe.progress.flush()
         live, position = guest.live(), self._probe.progress.position()
         census = Census(self._probe, failure, everything=False)
         unclaimed = census.unclaimed()

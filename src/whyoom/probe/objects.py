@@ -6,6 +6,7 @@ object of unknown type.
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from . import guest
@@ -23,6 +24,7 @@ def _example() -> Iterator[None]:
 FUNCTION, CODE, GENERATOR, MODULE = type(_example), type(_example.__code__), type(_example()), type(sys)
 _MEMBER = type(FUNCTION.__dict__["__globals__"])
 _BUILT_IN_COLLECTIONS = (list, dict, tuple, set)
+_MANAGED_DICTIONARY, _MOST_METHODS = 1 << 4, 16
 _WITHOUT_ARRAYS = (type, MODULE, FUNCTION, int, float, str, type(None))
 
 name_of_class = type.__dict__["__name__"].__get__
@@ -76,6 +78,31 @@ def fields(value: object) -> list[tuple[str, object]]:
     return found
 
 
+def inline_fields(value: object, names: list[str]) -> list[tuple[str, object]]:
+    """Those of `names` that are attributes of an instance, without asking for its dictionary.
+
+    From 3.11 there is none until it is asked for. One made for the probe would later join a free
+    list, and move the job's next collection.
+    """
+    found = []
+    for name in names:
+        try:  # noqa: SIM105 (contextlib may not be loaded)
+            found.append((name, object.__getattribute__(value, name)))
+        except AttributeError:
+            pass
+    return found
+
+
+def likely_fields(kind: type) -> list[str]:
+    """The names that a class's first methods mention, less any that could run code when looked up."""
+    if not type.__dict__["__flags__"].__get__(kind) & _MANAGED_DICTIONARY:
+        return []
+    namespaces = [namespace_of_class(ancestor) for ancestor in ancestors(kind)]
+    methods = [member for namespace in namespaces for member in namespace.values() if type(member) is FUNCTION]
+    names = {name for method in methods[:_MOST_METHODS] for name in method.__code__.co_names}
+    return sorted(name for name in names if not any(name in namespace for namespace in namespaces))
+
+
 def leaves(value: Any, kinds: tuple[type, ...], depth: int = 4, most: int = 32) -> list[Any]:
     """The arrays in a batch, which may be nested in tuples, lists, mappings and plain objects."""
     kind = type(value)
@@ -85,9 +112,10 @@ def leaves(value: Any, kinds: tuple[type, ...], depth: int = 4, most: int = 32) 
         return []
     if issubclass(kind, (tuple, list)):
         items = (tuple if issubclass(kind, tuple) else list).__getitem__(value, slice(most))
+    elif issubclass(kind, dict):
+        items = list(dict.values(value)) if dict.__len__(value) <= most else []
     else:
-        mapping = value if issubclass(kind, dict) else guest.attributes(value) or {}
-        items = list(dict.values(mapping)) if dict.__len__(mapping) <= most else []
+        items = [] if length(value) else gc.get_referents(value)[:most]
     found = []
     for item in items:
         found += leaves(item, kinds, depth - 1, most)

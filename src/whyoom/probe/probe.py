@@ -8,6 +8,7 @@ import sys
 import time
 
 from ..record.journal import Journal, encode
+from ..record.terms import GENERATED
 from . import guest
 from .adapters import ADAPTERS
 from .looks import Looks
@@ -34,6 +35,7 @@ class Probe:
         self.tapped = tapped
         self.adapters: list[Adapter] = []
         self.libraries: tuple[str, ...] = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__))
+        self.libraries += (GENERATED,) * (sys.__dict__.get("argv", [])[:1] != ["-c"])
         self.looks = Looks(self)
         self.progress = Progress(self, int(os.environ.get("WHYOOM_STEPS", "0")))
         self._folder = folder
@@ -54,10 +56,14 @@ class Probe:
     def write(self, event: dict[str, object], keep: str = "tail") -> None:
         """A process that has nothing to say leaves no file. After a fork, the child starts its own."""
         if self._journal is None or self._journal.image != guest.image():
-            self._journal = Journal(self._folder, "probe", guest.image())
-            for earlier in self._preamble:
-                self._journal.write(encode(earlier), "head")
+            self._journal = guest.thoroughly(self._open_journal)
         self._journal.write(encode(event), keep)
+
+    def _open_journal(self) -> Journal:
+        journal = Journal(self._folder, "probe", guest.image())
+        for earlier in self._preamble:
+            journal.write(encode(earlier), "head")
+        return journal
 
     def notice(self, text: str) -> None:
         self.write({"type": "notice", "text": text}, "head")
@@ -66,7 +72,7 @@ class Probe:
         for kind in self._awaited:
             if kind.is_loaded():
                 self._awaited.remove(kind)
-                self._attach(kind)
+                guest.thoroughly(lambda: self._attach(kind))  # noqa: B023 (called at once)
                 return
 
     def _attach(self, kind: type[Adapter]) -> None:

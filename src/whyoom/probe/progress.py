@@ -102,12 +102,13 @@ class Progress:
     def begin_bare_pass(self, site: int) -> None:
         """For a job without a model, whose next pass begins where its backward pass ends."""
         due, self._update_due = self._update_due, False
-        current = self.begin_pass(site, True, True, None, 0, 0)
+        current = self.begin_pass(site, True, False, None, 0, 0)
         current.backward = True
         self._update_due = due
 
     def end_forward(self) -> None:
         self._enter(LOSS)
+        self._probe.looks.at_rest()
 
     def _close_pass(self) -> None:
         last = self.current
@@ -183,6 +184,6 @@ class Progress:
 
     def finish(self) -> None:
         self._last_step = 0
-        self._weights_changed = self.step > 0 and self.step + 1 == self.backwards
+        self._weights_changed = self.step > 0  # no pass follows to show it, but it has after each step so far
         self._count_update()
         self.flush()

@@ -29,7 +29,12 @@ _is_users_file: dict[str, bool] = {}
 
 
 class Roots:
-    def __init__(self, libraries: tuple[str, ...], failure: TracebackType | None = None) -> None:
+    def __init__(
+        self,
+        libraries: tuple[str, ...],
+        failure: TracebackType | None = None,
+        hidden: Iterable[tuple[str, object]] = (),
+    ) -> None:
         self.values: list[object] = []
         self.roots: list[Root] = []
         self._libraries = libraries
@@ -47,6 +52,8 @@ class Roots:
         self.users_end = len(self.values)
         others = [frame for frame in frames if not self.is_users(frame[0].co_filename)]
         self._add_locals([frame for frame in others if not frame[0].co_filename.startswith(libraries[0])], False)
+        for name, value in hidden:
+            self._add(value, Root(name, "", False))
         self.libraries_end = len(self.values)
         self._module_names = [name for name, _ in modules]
         self.values += [namespace for _, namespace in modules]

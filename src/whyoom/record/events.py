@@ -259,6 +259,7 @@ class Collection(Struct, gc=False):
     type: str
     length: int
     size: int
+    flat: int  # what their numbers and text alone would take
     stores: list[Store] = []
 
 

@@ -12,11 +12,12 @@ LOAD, FORWARD, LOSS, BACKWARD, OPTIMIZER, BETWEEN = range(6)
 MALLOC, MAPPING, OBJECTS, ALLOCATOR = range(4)
 
 _LIBRARY_PARTS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_")
-_TYPED_IN = ("<string>", "<stdin>", "<ipython-input")
+GENERATED = "<string>"  # such as a dataclass's methods; but under `python -c`, the user's own
+_TYPED_IN = (GENERATED, "<stdin>", "<ipython-input")
 
 
 def is_users(file: str, libraries: tuple[str, ...]) -> bool:
     """Whether a source file is the user's to change. `libraries` are further folders that are not."""
     if file.startswith("<"):
-        return file.startswith(_TYPED_IN)
+        return file.startswith(_TYPED_IN) and not file.startswith(libraries)
     return bool(file) and not file.startswith(libraries) and not any(part in file for part in _LIBRARY_PARTS)

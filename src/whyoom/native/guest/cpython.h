@@ -58,6 +58,7 @@ typedef struct {
 #pragma GCC visibility push(default)
 extern PyObject _Py_NoneStruct, *PyExc_Exception, *PyExc_RuntimeError, *PyExc_TypeError;
 extern PyTypeObject PyCell_Type, PyCode_Type, PyFrame_Type, PyFunction_Type, PyModule_Type;
+extern PyTypeObject PyDict_Type, PyList_Type, PyTuple_Type;
 extern char _PyRuntime[];
 
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *);

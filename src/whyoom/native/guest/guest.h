@@ -17,6 +17,15 @@ struct generation {
 enum { GENERATIONS = 3 };
 extern struct generation *generations;
 
+/* Such an object lies just after its two links, whose low bits are flags. */
+static inline uintptr_t link_of(PyObject *object) { return (uintptr_t)object - 2 * sizeof(uintptr_t); }
+static inline PyObject *object_of(uintptr_t link) { return (PyObject *)(link + 2 * sizeof link); }
+static inline uintptr_t next_link(uintptr_t link) { return *(uintptr_t *)link & ~(uintptr_t)3; }
+
+void collector_suspend(void), collector_resume(void);
+void collector_abandon(void); /* resumes without touching any object, as is needed just after a fork */
+PyObject *collector_call_thoroughly(PyObject *callback);
+
 /* Calls `callback(first, second)` unnoticed; either argument may be null. With `many`, the one
  * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
 int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);

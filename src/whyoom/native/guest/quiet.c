@@ -1,82 +1,12 @@
-/* Runs the probe's Python so that the job cannot tell.
- *
- * The collector runs when its count of new containers passes a threshold. The probe's own would
- * bring collections forward, and so cure the very garbage that it should report. Restoring the
- * count is not enough: a container taken from a free list is not counted, so the probe must also
- * leave each free list as full as it found it. */
+/* Runs the probe's Python so that the job cannot tell: unseen by the collector, by debuggers and
+ * by torch.compile, and with none of its faults reaching the job. */
 #include "guest.h"
 
 #include <pthread.h>
 
-struct generation *generations;
-
-/* So far below any threshold that no collection starts, without touching gc.isenabled(). */
-#define SUSPENDED (-(1 << 30))
-
-/* The free lists: dictionaries, lists, and tuples of each length. A hook on every step needs
- * only a few of the first kinds; a look may need all there are. */
-enum { DICTIONARIES, LISTS, TUPLES, KINDS = TUPLES + 20, LONGEST_FREE_LIST = 2048 };
-struct reach {
-    int kinds, depth;
-};
-static const struct reach brief = {TUPLES + 4, 4}, thorough = {KINDS, LONGEST_FREE_LIST};
-
-static PyObject *taken[LONGEST_FREE_LIST];
-
-static PyObject *container(int kind) { return kind == DICTIONARIES ? PyDict_New() : kind == LISTS ? PyList_New(0) : PyTuple_New(kind - LISTS); }
-
-static void destroy(PyObject *empty)
-{
-    PyObject_GC_UnTrack(empty);
-    PyObject_GC_Del(empty);
-}
-
-/* Empties a free list into `taken`. It is empty when an allocation is counted. */
-static int drain(int kind, int most)
-{
-    int count = 0;
-    while (count < most) {
-        int before = generations->count;
-        PyObject *object = container(kind);
-        if (!object) {
-            PyErr_Clear();
-            break;
-        }
-        if (generations->count != before) {
-            destroy(object);
-            break;
-        }
-        taken[count++] = object;
-    }
-    return count;
-}
-
-static void measure_free_lists(int *lengths, struct reach reach)
-{
-    for (int kind = 0; kind < reach.kinds; kind++)
-        for (int left = lengths[kind] = drain(kind, reach.depth); left--;)
-            Py_DecRef(taken[left]);
-}
-
-static void restore_free_lists(const int *lengths, struct reach reach)
-{
-    for (int kind = 0; kind < reach.kinds; kind++) {
-        if (lengths[kind] == reach.depth)
-            continue; /* longer than the probe's reach, so it was only borrowed from */
-        int count = drain(kind, LONGEST_FREE_LIST);
-        while (count > lengths[kind])
-            destroy(taken[--count]);
-        while (count < lengths[kind] && (taken[count] = container(kind)))
-            count++;
-        while (count--)
-            Py_DecRef(taken[count]);
-    }
-}
-
 static PyObject *fault_handler, *compiler_switch, *rise_callback;
 static bool busy, retired;
 static pthread_t busy_thread;
-static int saved_count;
 
 /* Leaves the exception set only if it is the job's own, as from Ctrl-C or a signal handler. */
 static void sort_out_exception(void)
@@ -114,10 +44,7 @@ int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *
     if (busy || retired || !generations)
         return 0;
     busy = true, busy_thread = pthread_self();
-    saved_count = generations->count;
-    generations->count = SUSPENDED;
-    int lengths[KINDS];
-    measure_free_lists(lengths, brief);
+    collector_suspend();
     void *thread = PyThreadState_Get();
     frames_hide_probe(thread);
     if (PyThreadState_EnterTracing)
@@ -136,9 +63,7 @@ int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *
     if (PyThreadState_LeaveTracing)
         PyThreadState_LeaveTracing(thread);
     frames_hide_probe(NULL);
-    restore_free_lists(lengths, brief);
-    if (generations->count < 0) /* otherwise another thread has collected meanwhile */
-        generations->count = saved_count;
+    collector_resume();
     busy = false;
     PyErr_Restore(type, error, traceback);
     return type ? -1 : 1;
@@ -154,45 +79,16 @@ PyObject *guest_quietly(PyObject *self UNUSED, PyObject *arguments)
 
 PyObject *guest_thoroughly(PyObject *self UNUSED, PyObject *callback)
 {
-    if (!busy)
-        return PyErr_Format(PyExc_RuntimeError, "thoroughly() belongs inside a quiet call");
-    int lengths[KINDS];
-    measure_free_lists(lengths, thorough);
-    PyObject *result = PyObject_CallFunctionObjArgs(callback, NULL);
-    if (result)
-        restore_free_lists(lengths, thorough);
-    return result;
+    return busy ? collector_call_thoroughly(callback) : PyErr_Format(PyExc_RuntimeError, "not in a quiet call");
 }
 
 static void in_child(void)
 {
     if (busy && !pthread_equal(busy_thread, pthread_self())) {
-        generations->count = saved_count;
+        collector_abandon();
         frames_hide_probe(NULL);
         busy = false;
     }
-}
-
-PyObject *guest_find_collector(PyObject *self UNUSED, PyObject *arguments)
-{
-    enum { SEARCHED_INTS = 8192 };
-    int minor, marker, older;
-    if (!PyArg_ParseTuple(arguments, "iii", &minor, &marker, &older))
-        return NULL;
-    int *state = minor == 8 ? (void *)_PyRuntime : PyInterpreterState_Main();
-    for (int i = 0; i < SEARCHED_INTS && !generations; i++) {
-        struct generation *young = (void *)((char *)&state[i] - offsetof(struct generation, threshold));
-        if (state[i] == marker && young[1].threshold == older)
-            generations = young;
-    }
-    pthread_atfork(NULL, NULL, in_child);
-    return PyBool_FromLong(generations != NULL);
-}
-
-PyObject *guest_set_collector_count(PyObject *self UNUSED, PyObject *count)
-{
-    generations->count = (int)PyLong_AsUnsignedLongLong(count);
-    return PyErr_Occurred() ? NULL : kept(NONE);
 }
 
 static PyObject *store(PyObject **place, PyObject *callback)
@@ -201,7 +97,12 @@ static PyObject *store(PyObject **place, PyObject *callback)
     return kept(NONE);
 }
 
-PyObject *guest_on_fault(PyObject *self UNUSED, PyObject *callback) { return store(&fault_handler, callback); }
+PyObject *guest_on_fault(PyObject *self UNUSED, PyObject *callback)
+{
+    pthread_atfork(NULL, NULL, in_child);
+    return store(&fault_handler, callback);
+}
+
 PyObject *guest_shield(PyObject *self UNUSED, PyObject *callback) { return store(&compiler_switch, callback); }
 
 static int run_rise_callback(void *unused UNUSED)

@@ -164,8 +164,8 @@ static int list_garbage(PyObject *garbage)
 {
     walk.first_unreached = walk.count, walk.pending = -1;
     for (struct generation *list = generations; list < generations + GENERATIONS; list++) {
-        for (uintptr_t link = list->next & ~3UL; link != (uintptr_t)list && !walk.full; link = *(uintptr_t *)link & ~3UL) {
-            PyObject *object = (PyObject *)(link + 2 * sizeof link);
+        for (uintptr_t link = next_link((uintptr_t)list); link != (uintptr_t)list && !walk.full; link = next_link(link)) {
+            PyObject *object = object_of(link);
             add(object, -1, object->references > INT32_MAX || !object->references ? INT32_MAX : (int32_t)object->references);
         }
     }

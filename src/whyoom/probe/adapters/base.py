@@ -43,6 +43,10 @@ class Adapter:
                 return False
         return True
 
+    def hidden_roots(self) -> list[tuple[str, object]]:
+        """Objects that may be in no variable, such as the iterator of a `for` loop, each with a name."""
+        return []
+
     def is_busy(self) -> bool:
         """Whether the framework is in a state in which its arrays must be left alone."""
         return False

@@ -56,7 +56,7 @@ class Torch(Adapter):
         if sys.version_info[:2] == (3, 11):  # a partial makes it a call from C, which cannot be inlined
             torch.autograd._engine_run_backward = sys.modules["functools"].partial(engine)
         self._watch_optimizers()
-        Loaders(self)
+        self._loaders = Loaders(self)
 
     def _watch_optimizers(self) -> None:
         is_compiling, progress = self._is_compiling, self._progress
@@ -81,6 +81,9 @@ class Torch(Adapter):
         for kind in classes:
             classes += type.__subclasses__(kind)
         return any(getattr(kind.__dict__.get("step"), "hooked", False) for kind in classes)
+
+    def hidden_roots(self) -> list[tuple[str, object]]:
+        return [("iter(DataLoader)", iterator) for iterator in self._loaders.iterators()]
 
     def is_busy(self) -> bool:
         return bool(self._progress.backward_depth or self._is_compiling() or self._is_tracing())
@@ -158,11 +161,13 @@ class Torch(Adapter):
         )
 
     def _array(self, tensor: Any) -> Array | None:
-        if not self._has_storage(tensor) or not tensor.is_cpu:
+        if not self._has_storage(tensor) or not tensor.is_cpu or tensor.layout is not self._torch.strided:
             return None
         start, item = self._base.data_ptr(tensor), self._base.element_size(tensor)
-        address = start - self._base.storage_offset(tensor) * item
-        size = self._base.untyped_storage(tensor).nbytes() if start else 0
+        # Asking for the storage would leave a Python object attached to it. Its block gives the true size.
+        offset, steps = self._base.storage_offset(tensor), zip(tensor.shape, self._base.stride(tensor))
+        address = start - offset * item
+        size = (offset + 1 + sum([(count - 1) * stride for count, stride in steps])) * item if start else 0
         array = Array(
             address,
             size,

@@ -48,7 +48,7 @@ def saved_tensors(head: Any, seen: dict[int, object], tensor_types: tuple[type, 
                     found += leaves(getattr(each, "data", None), tensor_types)
             except RuntimeError:  # a backward pass has freed it
                 pass
-        found += leaves(guest.attributes(node), tensor_types)  # what a custom function put on its context
+        found += leaves(node, tensor_types)  # what a custom function put on its context
     return found
 
 

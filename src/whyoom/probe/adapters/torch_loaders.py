@@ -28,9 +28,14 @@ class Loaders:
         self._facts: dict[int, dict[str, Any]] = {}  # by the loader's id
         self._unweighed: dict[int, dict[str, Any]] = {}  # by the iterator's id
         self._starting: dict[str, Any] = {}
+        self._iterators: dict[int, Any] = {}  # weak references without callbacks, which would run in the job
         guest.watch(module.DataLoader.__init__, None, self._made, False)
         guest.watch(module._MultiProcessingDataLoaderIter.__init__, self._before_start, self._after_start, False)
         guest.watch(module._BaseDataLoaderIter.__next__, None, self._delivered, False)
+
+    def iterators(self) -> list[object]:
+        self._iterators = {key: weak for key, weak in self._iterators.items() if weak() is not None}
+        return [weak() for weak in self._iterators.values()]
 
     def _made(self, loader: object, nothing: object) -> None:
         if len(self._facts) == MOST_LOADERS:
@@ -65,6 +70,8 @@ class Loaders:
             self._unweighed[id(iterator)] = facts
 
     def _delivered(self, iterator: object, batch: object) -> None:
+        if len(self._iterators) < MOST_LOADERS:
+            self._iterators[id(iterator)] = sys.modules["_weakref"].ref(iterator)
         facts = self._unweighed.pop(id(iterator), None)
         if facts is None or batch is None:
             return
