@@ -87,7 +87,7 @@ def test_the_trace_picks_the_store_that_runs(bench, python):
 
 def test_garbage_is_found_without_moving_a_collection(bench, python):
     script = bench.script("""
-        import gc, numpy
+        import dis, gc, numpy  # as PyTorch would, it loads dis, which the probe must otherwise import
 
         class Node:
             def __init__(self):

@@ -5,6 +5,7 @@ The bytecode gives the candidates. Where several could be the one, a brief trace
 
 from __future__ import annotations
 
+import os
 import sys
 
 from . import guest
@@ -12,6 +13,7 @@ from . import guest
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
+    from typing import Any
 
     from .probe import Probe
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _FILLING = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait", "push"}
 _VARIABLE = ("FAST", "NAME", "GLOBAL", "DEREF")
+_STANDARD = os.path.dirname(os.__file__)
 MOST_STORES = 16
 MOST_TRACES = 8  # tracing halves the speed of Python code while it lasts
 
@@ -69,9 +72,19 @@ def as_recorded(stores: list[Store]) -> list[tuple[str, int, str]]:
     return [(code.co_filename, line, verb) for code, line, verb in stores]
 
 
+def _disassembler() -> Any:
+    """Nearly every job has loaded it. Otherwise it is imported, unless the job has files of those names."""
+    ahead = sys.path[: sys.path.index(_STANDARD)] if _STANDARD in sys.path else sys.path
+    if "dis" not in sys.modules and not any(
+        os.path.exists(f"{folder or '.'}/{name}.py") for folder in ahead for name in ("dis", "opcode")
+    ):
+        __import__("dis")
+    return sys.modules.get("dis")
+
+
 def _scan(code: CodeType, name: str, is_attribute: bool) -> list[Store]:
-    dis = sys.modules.get("dis")  # every array library has loaded it
-    if dis is None or not hasattr(dis, "get_instructions"):
+    dis = _disassembler()
+    if not hasattr(dis, "get_instructions"):
         return []
     starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
     loading: set[int] = set()

@@ -26,9 +26,19 @@ static void *pointer(const void *base, int offset)
     return (void *)(*(const uintptr_t *)((const char *)base + offset) & ~(uintptr_t)TAG_BITS);
 }
 
+/* The interpreter has frames of its own: at each entry from C, and beneath an `__init__`. The
+ * latter's code lies in read-only memory, and has its function's name for a file name. */
+static bool is_shim(void *frame)
+{
+    if (at.owner >= 0 && ((char *)frame)[at.owner] >= FIRST_OWNER_WITHOUT_CODE)
+        return true;
+    PyObject *code = pointer(frame, at.code);
+    return !code || code->type != &PyCode_Type || pointer(code, file_in_code) == pointer(code, name_in_code);
+}
+
 static void *with_code(void *frame)
 {
-    while (frame && at.owner >= 0 && ((char *)frame)[at.owner] >= FIRST_OWNER_WITHOUT_CODE)
+    while (frame && is_shim(frame))
         frame = pointer(frame, at.previous);
     return frame;
 }
@@ -70,8 +80,6 @@ static int read_stack(struct frame *stack, int most)
     void *frame = !thread ? NULL : thread == probes_thread ? jobs_frame : innermost(thread);
     for (; frame && depth < most; frame = caller_of(frame)) {
         PyObject *code = pointer(frame, at.code);
-        if (!code || code->type != &PyCode_Type)
-            continue;
         uint64_t fingerprint = (uintptr_t)pointer(code, file_in_code) * 31 + (uintptr_t)pointer(code, name_in_code);
         stack[depth++] = (struct frame){code, fingerprint, byte_offset(frame)};
     }
@@ -174,8 +182,7 @@ PyObject *guest_stacks(PyObject *self UNUSED, PyObject *none UNUSED)
     void *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
     for (; frames && thread; thread = PyThreadState_Next(thread)) {
         for (void *frame = innermost(thread); frame; frame = caller_of(frame)) {
-            PyObject *code = pointer(frame, at.code);
-            if (code && code->type == &PyCode_Type && append_new(frames, snapshot(frame))) {
+            if (append_new(frames, snapshot(frame))) {
                 Py_DecRef(frames);
                 return NULL;
             }
