@@ -41,6 +41,7 @@ class Meter:
         self._weighing, self._counting = Pace(0.4, 0.004), Pace(0.2, 0.002)
         self._weighed_at, self._weighed_pids = 0.0, {0}
         self._file_share = self._largest_file = self._shared_share = self._largest_shared = 0
+        self._latest_file = 0
         self._shm_used = shared.used()
 
     def sample(self, exact: bool = False) -> Sample:
@@ -91,8 +92,10 @@ class Meter:
 
     def _may_have_drifted(self, processes: list[Process], drift: float) -> bool:
         largest_file, largest_shared = _largest(processes)
+        # Imports map new files all the time, so wait for a pause in them.
+        paused, self._latest_file = abs(largest_file - self._latest_file) < LEAST_DRIFT / 8, largest_file
         if (
-            abs(largest_file - self._largest_file) > drift
+            abs(largest_file - self._largest_file) > (drift if paused else max(drift, self._largest_file / 2))
             or largest_shared - sum(self.files.sizes.values()) > self._shared_share + drift
         ):
             return True

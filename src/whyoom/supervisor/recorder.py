@@ -13,6 +13,7 @@ from whyoom.supervisor.tree import Tree
 from whyoom.units import MIB
 
 SAMPLE_INTERVAL = 1.0
+CALM_SECONDS = 2.0
 HIGHER = 1.002
 NEAR_THE_PEAK = 0.97
 NEAR_CAPACITY = 0.85
@@ -34,6 +35,7 @@ class Recorder:
         self._surveyed: dict[int, tuple[int, Layout]] = {}  # by pid: its share then, and its layout
         self._marks: dict[int, int] = {}
         self._highest, self._highest_shm, self._written_at = 0, 0, 0.0
+        self._risen_at = 0.0
         self._unwritten: Sample | None = None
 
     def write(self, event: Event, keep: str = "tail") -> None:
@@ -62,6 +64,10 @@ class Recorder:
         layouts = [self._surveyed[usage.pid][1] for usage in sample.processes if usage.pid in self._surveyed]
         return min(sample.files, sum(layout.data_files or 0 for layout in layouts))
 
+    def is_calm(self, sample: Sample) -> bool:
+        """A lone process's peaks are caught by the kernel's mark, so once it has settled, few samples will do."""
+        return len(sample.processes) == 1 and sample.time > self._risen_at + CALM_SECONDS
+
     def flush(self) -> None:
         if self._unwritten:
             self.write(self._unwritten, "peak")
@@ -69,6 +75,7 @@ class Recorder:
     def _record(self, sample: Sample, notable: bool) -> None:
         high = sample.total > self._highest * HIGHER or sample.shm > self._highest_shm * HIGHER
         self._unwritten = None
+        self._risen_at = sample.time if high else self._risen_at
         if high or notable or sample.time > self._written_at + SAMPLE_INTERVAL:
             self._highest, self._highest_shm = max(self._highest, sample.total), max(self._highest_shm, sample.shm)
             self._written_at = sample.time

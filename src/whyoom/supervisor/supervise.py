@@ -23,6 +23,7 @@ from whyoom.units import GIB
 # Sampling slows down in a large tree, to keep to its share of a core, and speeds up near --limit.
 LEAST_INTERVAL, MOST_INTERVAL, SAMPLING_SHARE = 0.03, 0.5, 0.003
 LEAST_INTERVAL_NEAR_LIMIT, FASTEST_GROWTH = 0.005, 4 * GIB
+CALM_INTERVAL = 0.15
 PRUNE_INTERVAL = 10.0
 GRACE = 5.0  # between asking a job to stop and killing it
 
@@ -98,6 +99,8 @@ class Supervisor:
             sample = self.recorder.observe()
             least_cost = min(time.process_time() - began, least_cost * 1.2 + 1e-5)  # weighings have their own pace
             interval = min(max(least_cost / SAMPLING_SHARE, LEAST_INTERVAL), MOST_INTERVAL, deadline - sample.time)
+            if self.recorder.is_calm(sample):
+                interval = min(max(interval, CALM_INTERVAL), deadline - sample.time)
             if limit:
                 headroom = limit - self._charged(sample) - self.recorder.spike
                 if headroom < 0 and self._enforce(limit):
