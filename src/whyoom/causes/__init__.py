@@ -69,4 +69,9 @@ def _merge(findings: list[Finding]) -> list[Finding]:
                 first, bytes=(first.bytes or 0) + (finding.bytes or 0), explains=first.explains + finding.explains
             )
         merged[key] = finding
-    return list(merged.values())
+    return [_with_processes(finding) for finding in merged.values()]
+
+
+def _with_processes(finding: Finding) -> Finding:
+    count = len({held.process for held in finding.explains})
+    return replace(finding, evidence=[*finding.evidence, f"the same in {count} processes"]) if count > 1 else finding

@@ -105,9 +105,10 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
         if match[1] is reading.crest:
             return match
 
-    def distance(layout: Layout, size: int) -> tuple[int, float]:
-        """In whole per cent of the total, so that among the close ones the nearest in time wins."""
-        return abs(size - share) * 100 // (reading.total or 1), abs(layout.time - reading.time)
+    def distance(layout: Layout, size: int) -> tuple[int, bool, float]:
+        """In whole per cent of the total, so that among the close ones the latest before then wins."""
+        gap, later = abs(size - share), layout.time - reading.time
+        return gap * 100 // (reading.total or 1), later > SAME_TIME, abs(later)
 
     plausible = [match for match in matches if own_share(match[1]) <= share * MOST_ABOVE_SHARE]
     closest = nsmallest(CANDIDATES, plausible, key=lambda match: distance(match[1], own_share(match[1])))

@@ -15,15 +15,11 @@ from whyoom import __version__
 from whyoom.errors import WhyoomError
 from whyoom.record.events import End, Launch, Notice, Sample
 from whyoom.supervisor import cgroup, folder, launch, procfs, shared
+from whyoom.supervisor.pace import Cadence
 from whyoom.supervisor.recorder import Recorder, new_journal
 from whyoom.supervisor.secrets import printable, redact_command
 from whyoom.supervisor.tree import Tree
-from whyoom.units import GIB
 
-# Sampling slows down in a large tree, to keep to its share of a core, and speeds up near --limit.
-LEAST_INTERVAL, MOST_INTERVAL, SAMPLING_SHARE = 0.03, 0.5, 0.003
-LEAST_INTERVAL_NEAR_LIMIT, FASTEST_GROWTH = 0.005, 4 * GIB
-CALM_INTERVAL = 0.15
 PRUNE_INTERVAL = 10.0
 GRACE = 5.0  # between asking a job to stop and killing it
 
@@ -93,19 +89,13 @@ class Supervisor:
 
     def _watch(self) -> Reason | None:
         limit, deadline = self._bounds.limit, time.monotonic() + (self._bounds.seconds or float("inf"))
-        next_pruning, least_cost = time.monotonic() + PRUNE_INTERVAL, 0.0
+        next_pruning, cadence = time.monotonic() + PRUNE_INTERVAL, Cadence()
         while self._status is None:
-            began = time.process_time()
-            sample = self.recorder.observe()
-            least_cost = min(time.process_time() - began, least_cost * 1.2 + 1e-5)  # weighings have their own pace
-            interval = min(max(least_cost / SAMPLING_SHARE, LEAST_INTERVAL), MOST_INTERVAL, deadline - sample.time)
-            if self.recorder.is_calm(sample):
-                interval = min(max(interval, CALM_INTERVAL), deadline - sample.time)
-            if limit:
-                headroom = limit - self._charged(sample) - self.recorder.spike
-                if headroom < 0 and self._enforce(limit):
-                    return "limit"
-                interval = min(interval, max(headroom / FASTEST_GROWTH, LEAST_INTERVAL_NEAR_LIMIT))
+            with cadence.measuring():
+                sample = self.recorder.observe()
+            headroom = limit - self._charged(sample) - self.recorder.spike if limit else None
+            if limit and headroom is not None and headroom < 0 and self._enforce(limit):
+                return "limit"
             if self._bounds.steps and (waiting := list(self.run.glob("*.stop"))):
                 self._stop(waiting)
                 return "steps"
@@ -115,7 +105,7 @@ class Supervisor:
             if sample.time > next_pruning:
                 next_pruning = sample.time + PRUNE_INTERVAL
                 self._prune()
-            self._wait(interval)
+            self._wait(min(cadence.interval(self.recorder.is_calm(sample), headroom), deadline - sample.time))
         return None
 
     def _charged(self, sample: Sample) -> int:
@@ -147,7 +137,7 @@ class Supervisor:
             self._tree.send(signal.SIGCONT)
         deadline = time.monotonic() + GRACE
         while self._tree.refresh() and time.monotonic() < deadline:
-            self._wait(LEAST_INTERVAL)
+            self._wait(Cadence.LEAST)
         self._tree.send(signal.SIGKILL)
 
     def _prune(self) -> None:
