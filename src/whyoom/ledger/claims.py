@@ -102,9 +102,8 @@ class Claims:
         held.blocks.append(block)
         held.size += block.resident
         if holding.role == "array" and self._is_fresh(block):
-            self.owners["activations" if block.stage == FORWARD and self._has_graph(block) else "temporaries"] += (
-                block.resident
-            )
+            may_be_saved = block.stage == FORWARD and self._has_graph(block)
+            self.owners["activations" if may_be_saved else "temporaries"] += block.resident
         else:
             self.owners[OWNERS[holding.role]] += block.resident
         if holding.role == "garbage" or not self._is_fresh(block):

@@ -62,6 +62,8 @@ class Census:
             if adapter is None or array is None:
                 continue
             role = array.role if array.role == "parameter" else node.role or array.role
+            if role == "input" and self._is_new(array):
+                role = "array"  # it only has the address that an input had
             holding = self._holding(role, node)
             holding.note(array, node)
             self._claim(array, role, holding, holding.sampling)
@@ -79,6 +81,10 @@ class Census:
                 holding.note(array, node)
                 self._claim(array, "saved", holding)
             holding.nodes += len(seen) - known
+
+    def _is_new(self, array: Array) -> bool:
+        block = self._blocks.around(array.address)
+        return block is not None and block.tick == self._probe.progress.tick
 
     def _count_garbage(self, garbage: Garbage) -> None:
         seen: dict[int, object] = {}

@@ -42,6 +42,9 @@ def watch(
 ) -> None:
     """Quietly call `before(arguments)` and `after(first argument, result or None)` around each call."""
 
+def is_running(function: Callable[..., Any], /) -> bool:
+    """Whether any thread is inside a watched function."""
+
 def on_rise(callback: Callable[[], None], /) -> None:
     """Quietly call back, once, when live bytes pass the bar."""
 

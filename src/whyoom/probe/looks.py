@@ -55,13 +55,12 @@ class Looks:
 
     def _on_rise(self) -> None:
         live, progress = guest.live(), self._probe.progress
-        great = live > self._highest * GREAT_RISE
+        risen, great = live >= _bar_above(self._highest), live > self._highest * GREAT_RISE
         worth_it = progress.tick or guest.large() > LEAST_LARGE
         if worth_it and (great or self._rising.allows()):
             self._within(self._rising)
-        self._follow_up = live <= self._highest and (
-            great or (progress.stage == FORWARD and live > progress.current.floor * GREAT_RISE)
-        )
+        great_pass = progress.stage == FORWARD and live > progress.current.floor * GREAT_RISE
+        self._follow_up |= risen and live <= self._highest and (great or great_pass)
         guest.set_rise_bar(_bar_above(max(live, self._highest)))
         if progress.stage in (LOAD, BETWEEN):
             self.at_rest()

@@ -54,7 +54,6 @@ class Progress:
     def __init__(self, probe: Probe, last_step: int) -> None:
         self.tick = self.step = self.batches = self.backwards = 0
         self.stage = LOAD
-        self.backward_depth = 0
         self.current = Pass(0, 0, 0, True, False)
         self.has_optimizer: Callable[[], bool] = bool
         self._probe, self._last_step = probe, last_step
@@ -140,11 +139,9 @@ class Progress:
         self.backwards += 1
         self._probe.looks.at_stage(self.backwards)
         self._update_due = accumulates or not self._accumulates
-        self.backward_depth += 1
         self._enter(BACKWARD)
 
     def end_backward(self) -> None:
-        self.backward_depth -= 1
         self._enter(OPTIMIZER if self._in_optimizer else BETWEEN)
         self._probe.looks.at_stage(self.backwards)
 

@@ -37,6 +37,7 @@ class Recorder:
         self._highest, self._highest_shm, self._written_at = 0, 0, 0.0
         self._risen_at = 0.0
         self._unwritten: Sample | None = None
+        self._peak: Sample | None = None
 
     def write(self, event: Event, keep: str = "tail") -> None:
         self.journal.write(msgspec.json.encode(event).decode(), keep)
@@ -69,12 +70,15 @@ class Recorder:
         return len(sample.processes) == 1 and sample.time > self._risen_at + CALM_SECONDS
 
     def flush(self) -> None:
-        if self._unwritten:
-            self.write(self._unwritten, "peak")
+        """The last sample, and the highest once more: in a long run, nearly as high ones may have displaced it."""
+        for sample in (self._unwritten, self._peak):
+            if sample:
+                self.write(sample, "peak")
 
     def _record(self, sample: Sample, notable: bool) -> None:
         high = sample.total > self._highest * HIGHER or sample.shm > self._highest_shm * HIGHER
         self._unwritten = None
+        self._peak = sample if sample.total > self._highest else self._peak
         self._risen_at = sample.time if high else self._risen_at
         if high or notable or sample.time > self._written_at + SAMPLE_INTERVAL:
             self._highest, self._highest_shm = max(self._highest, sample.total), max(self._highest_shm, sample.shm)

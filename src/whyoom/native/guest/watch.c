@@ -11,10 +11,18 @@ enum { MOST_WATCHES = 32 };
 static struct watch {
     PyObject *function, *before, *after;
     vectorcallfunc entry;
-    int outermost_only;
+    int outermost_only, running;
 } watches[MOST_WATCHES];
 static int watch_count;
 static __thread int depths[MOST_WATCHES];
+
+static struct watch *watch_of(PyObject *function)
+{
+    for (struct watch *watch = watches; watch < watches + watch_count; watch++)
+        if (watch->function == function)
+            return watch;
+    return NULL;
+}
 
 static PyObject *finish(const struct watch *watch, PyObject *first, PyObject *result)
 {
@@ -30,24 +38,28 @@ static PyObject *finish(const struct watch *watch, PyObject *first, PyObject *re
 
 static PyObject *watched(PyObject *function, PyObject *const *arguments, size_t flagged_count, PyObject *keywords)
 {
-    const struct watch *watch = watches;
-    while (watch->function != function)
-        watch++;
+    struct watch *watch = watch_of(function);
     int *depth = &depths[watch - watches], seen = 0;
     ssize_t count = (ssize_t)(flagged_count << 1 >> 1) + (keywords ? PyTuple_Size(keywords) : 0);
     if (!(watch->outermost_only && *depth))
         seen = watch->before == NONE ? 1 : quiet_call(watch->before, NULL, NULL, arguments, count);
     if (seen < 0)
         return NULL;
-    ++*depth;
+    ++*depth, watch->running++;
     PyObject *result = watch->entry(function, arguments, flagged_count, keywords);
-    --*depth;
+    --*depth, watch->running--;
     return seen && watch->after != NONE ? finish(watch, count ? arguments[0] : NONE, result) : result;
+}
+
+PyObject *guest_is_running(PyObject *self UNUSED, PyObject *function)
+{
+    const struct watch *watch = watch_of(function);
+    return PyBool_FromLong(watch && watch->running);
 }
 
 PyObject *guest_watch(PyObject *self UNUSED, PyObject *arguments)
 {
-    struct watch watch;
+    struct watch watch = {0};
     if (!PyArg_ParseTuple(arguments, "O!OOp", &PyFunction_Type, &watch.function, &watch.before, &watch.after, &watch.outermost_only))
         return NULL;
     vectorcallfunc *entry = (void *)((char *)watch.function + PyFunction_Type.vectorcall_offset);

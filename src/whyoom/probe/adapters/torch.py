@@ -51,7 +51,7 @@ class Torch(Adapter):
 
         guest.shield(torch._C._dynamo.eval_frame.set_eval_frame)
         guest.watch(torch.nn.Module.__call__, self._before_forward, self._after_forward, True)
-        engine = torch.autograd._engine_run_backward
+        engine = self._engine = torch.autograd._engine_run_backward
         guest.watch(engine, self._before_backward, self._after_backward, True)
         if sys.version_info[:2] == (3, 11):  # a partial makes it a call from C, which cannot be inlined
             torch.autograd._engine_run_backward = sys.modules["functools"].partial(engine)
@@ -86,7 +86,7 @@ class Torch(Adapter):
         return [("iter(DataLoader)", iterator) for iterator in self._loaders.iterators()]
 
     def is_busy(self) -> bool:
-        return bool(self._progress.backward_depth or self._is_compiling() or self._is_tracing())
+        return bool(guest.is_running(self._engine) or self._is_compiling() or self._is_tracing())
 
     def _before_forward(self, arguments: tuple[Any, ...]) -> None:
         attributes = guest.attributes(arguments[0]) or {}
