@@ -146,11 +146,10 @@ class Progress:
         self._probe.looks.at_stage(self.backwards)
 
     def _count_update(self) -> None:
-        if self._update_due:
+        if self._update_due and not self.optimized and (self._weights_changed or not self.has_optimizer()):
             self._update_due = False
-            if not self.optimized and (self._weights_changed or not self.has_optimizer()):
-                self._count_step()
-            self._weights_changed = False
+            self._count_step()
+        self._weights_changed = False
 
     def note_changed_weights(self) -> None:
         """An optimizer's step that was compiled calls no hook, and shows only in what it did."""
