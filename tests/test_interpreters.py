@@ -120,3 +120,16 @@ def test_a_look_leaves_no_garbage_of_its_own(bench, python):
     result = bench.run(python, script)
 
     assert (result.stdout, result.causes) == ("0\n", ["view-pins-storage"])
+
+
+def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, python):
+    script = bench.script("""
+        import numpy
+
+        narrow = numpy.ones(100 << 20, "uint8")
+        wide = narrow.astype("float64")
+    """)
+    result = bench.run("--limit", "400MiB", python, script)
+
+    assert result.outcome["summary"] == "Ran out of host memory (400 MiB) while loading."
+    assert holders(result)["narrow"]["bytes"] == pytest.approx(100 << 20, rel=0.01)

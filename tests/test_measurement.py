@@ -150,12 +150,16 @@ def test_without_the_tap_the_probe_still_finds_the_holder(bench):
     assert any("The tap saw no allocations" in note for note in result.report["notes"])
 
 
-def test_a_models_state_is_split_among_its_owners(bench):
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_models_state_is_split_among_its_owners(bench, mapped):
     result = bench.run(
-        bench.script("""
+        bench.script(f"""
             import torch
 
             model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048, bias=False) for _ in range(6)])
+            if {mapped}:  # as from_pretrained leaves them
+                torch.save(model.state_dict(), "weights.pt")
+                model.load_state_dict(torch.load("weights.pt", mmap=True), assign=True)
             optimizer = torch.optim.Adam(model.parameters())
             for _ in range(4):
                 model(torch.ones(2, 2048)).sum().backward()
@@ -167,6 +171,7 @@ def test_a_models_state_is_split_among_its_owners(bench):
     ledger = {owner: round(size / MIB) for owner, size in result.host["ledger"].items()}
     assert (ledger["parameters"], ledger["gradients"], ledger["optimizer"]) == (96, 96, 192)
     assert result.host["phase"] == "train"
+    assert {holder["owner"]: holder["holder"] for holder in result.report["holders"]}["parameters"] == "model"
 
 
 def test_mapped_data_is_not_code_and_does_not_count_towards_the_limit(bench):

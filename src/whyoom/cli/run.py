@@ -24,7 +24,7 @@ POOLS = ("host", "shm")
 
 def run(
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="COMMAND...", help="A leading x.py runs under `python`.")
+        list[str] | None, typer.Argument(metavar="COMMAND", help="A leading x.py runs under `python`.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The recording's folder. [default: under .whyoom/]")

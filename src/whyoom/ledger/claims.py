@@ -118,15 +118,20 @@ class Claims:
         born_in = self._process.pass_at(block.tick)
         return block.step == self._layout.step and born_in is not None and not self._process.is_never_used(born_in)
 
+    def _missing_gradients(self) -> Counter[int]:
+        """By size. They are made anew in each backward pass, at the same site as its temporaries."""
+        expected: Counter[int] = Counter()
+        for look in self._looks:
+            expected |= sum((Counter(holding.sizes) for holding in look.holdings if holding.sizes), Counter())
+        claimed = [block.size for held in self.held if held.holding.role == "gradient" for block in held.blocks]
+        return expected - Counter(claimed)
+
     def _infer(self, blocks: list[Block]) -> None:
         heirs = _Heirs(self._looks)
         input_sites = {
             site for look in self._looks for each in look.holdings if each.role == "input" for site in each.sites
         }
-        sizes = {role: Counter[int]() for role in OWNERS}
-        for held in self.held:
-            sizes[held.holding.role].update(block.size for block in held.blocks)
-        ungraded = sizes["parameter"] - sizes["gradient"]
+        ungraded = self._missing_gradients()
         for block in sorted(blocks, key=lambda block: -block.serial):
             was_looked_at = block.tick < self._last_look or not block.tick
             if block.stage == BACKWARD and ungraded[block.size] > 0:

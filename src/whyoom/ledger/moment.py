@@ -85,8 +85,11 @@ def account(reading: Reading, processes: list[Process]) -> Moment:
             claims, owners = Claims(*match), outside_blocks(match[1])
             # Without the tap, large arrays are outside blocks too, in regions that nothing else explains.
             spare = max(0, share - owners.total()) if match[1].small is None else 0
-            small, mapped = claims.take_loose(owners["native"] + spare, 0 if pid in workers else data_files + shared)
+            changed_pages = owners["held"]  # of mapped files, as when weights are trained where they were loaded
+            mappable = 0 if pid in workers else changed_pages + data_files + shared
+            small, mapped = claims.take_loose(owners["native"] + spare, mappable)
             owners["native"] -= max(0, small - spare)
+            owners["held"], mapped = max(0, changed_pages - mapped), max(0, mapped - changed_pages)
             data_files, shared = max(0, data_files - mapped), shared - max(0, mapped - data_files)
             owners.update(claims.owners)
             moment.parts.append(Part(*match, owners, claims.held, claims.unclaimed))

@@ -29,9 +29,9 @@ class Census:
     def __init__(self, probe: Probe, failure: TracebackType | None, everything: bool) -> None:
         self._probe = probe
         self._blocks = Blocks()
-        self._roots = Roots(
-            probe.libraries, failure, [root for adapter in probe.adapters for root in adapter.hidden_roots()]
-        )
+        owners = {kind: role for adapter in probe.adapters for kind, role in adapter.owners.items()}
+        hidden = [root for adapter in probe.adapters for root in adapter.hidden_roots()]
+        self._roots = Roots(probe.libraries, failure, hidden, tuple(owners))
         self._storages: dict[int, Storage] = {}
         self._holdings: dict[object, Holding] = {}
         self._holdings_of_nodes: dict[tuple[str, int], Holding] = {}
@@ -45,7 +45,7 @@ class Census:
             objects,
             parents,
             {name: role for adapter in probe.adapters for name, role in adapter.namespaces.items()},
-            {kind: role for adapter in probe.adapters for kind, role in adapter.owners.items()},
+            owners,
             {argument for adapter in probe.adapters for argument in adapter.arguments},
         )
         self._count_reachable()

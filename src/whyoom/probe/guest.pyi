@@ -79,6 +79,8 @@ def walk(
     classes are entered, and garbage is sought, only with `everything`.
     """
 
-def trace_lines(*lines: tuple[CodeType, int]) -> None: ...
+def trace_lines(*lines: tuple[CodeType, int]) -> None:
+    """Line 0 stands for any line of that code: reaching it ends the trace, and counts as a rise."""
+
 def traced_lines() -> tuple[int, bool]:
     """A bit for each line that has run, and whether the trace goes on."""

@@ -66,6 +66,9 @@ class Holding:
         sites: dict[int, int] = {}
         for block in blocks:
             sites[block.site] = sites.get(block.site, 0) + block.size
+        sizes: dict[int, int] = {}
+        for block in blocks if self.role == "gradient" else ():
+            sizes[block.size] = sizes.get(block.size, 0) + 1
         for site in sites:
             guest.publish_site(site)
         loose = [storage for storage in self.storages if not storage.block]
@@ -83,6 +86,7 @@ class Holding:
             "mapped": mapped,
             "blocks": [block.serial for block in blocks],
             "sites": sites,
+            "sizes": sizes,
             "passes": len(ticks),
             "steps": len({block.step for block in blocks}),
             "first_tick": min(ticks, default=0),

@@ -60,9 +60,11 @@ class Looks:
         if worth_it and (great or self._rising.allows()):
             self._within(self._rising)
         great_pass = progress.stage == FORWARD and live > progress.current.floor * GREAT_RISE
-        self._follow_up |= risen and live <= self._highest and (great or great_pass)
+        self._follow_up |= risen and live <= self._highest and (great or great_pass or progress.stage == LOAD)
         guest.set_rise_bar(_bar_above(max(live, self._highest)))
-        if progress.stage in (LOAD, BETWEEN):
+        if self._follow_up and progress.stage == LOAD and guest.thoroughly(self.stores.await_next_line):
+            self._follow_up = False
+        elif progress.stage in (LOAD, BETWEEN):
             self.at_rest()
 
     def at_rest(self) -> None:

@@ -34,6 +34,7 @@ class Roots:
         libraries: tuple[str, ...],
         failure: TracebackType | None = None,
         hidden: Iterable[tuple[str, object]] = (),
+        deferred: tuple[type, ...] = (),
     ) -> None:
         self.values: list[object] = []
         self.roots: list[Root] = []
@@ -49,7 +50,7 @@ class Roots:
             if name == "__main__" or (type(file) is str and self.is_users(file)):
                 self._add_globals(name, namespace)
         self._add_locals([frame for frame in frames if self.is_users(frame[0].co_filename)], True)
-        self.users_end = len(self.values)
+        self._defer(deferred)
         others = [frame for frame in frames if not self.is_users(frame[0].co_filename)]
         self._add_locals([frame for frame in others if not frame[0].co_filename.startswith(libraries[0])], False)
         for name, value in hidden:
@@ -70,6 +71,12 @@ class Roots:
         if file not in _is_users_file:
             _is_users_file[file] = is_users(file, self._libraries)
         return _is_users_file[file]
+
+    def _defer(self, kinds: tuple[type, ...]) -> None:
+        """An optimizer reaches the weights in fewer steps than the model does, but they are the model's."""
+        order = sorted(range(len(self.values)), key=lambda index: is_a(self.values[index], kinds))
+        self.values, self.roots = [self.values[index] for index in order], [self.roots[index] for index in order]
+        self.users_end = sum(not is_a(value, kinds) for value in self.values)
 
     def _modules(self) -> list[tuple[str, dict[str, Any]]]:
         loaded = [

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 
+from ..record.terms import is_users
 from . import guest
 
 TYPE_CHECKING = False
@@ -33,6 +34,7 @@ class Stores:
         self._traced: list[list[Store]] = []
         self._tracing = False
         self._hits = 0
+        self._awaited: list[CodeType] = []
 
     def find(self, codes: list[CodeType], name: str, is_attribute: bool) -> list[Store]:
         found = []
@@ -51,10 +53,24 @@ class Stores:
         rivals = next(filter(None, ([s for s in stores if s[2] == verb] for verb in ("fills", "updates", "binds"))), [])
         if len(rivals) < 2 or rivals in self._traced or len(self._traced) == MOST_TRACES:
             return
-        if not self._tracing and sys.gettrace() is None:
+        if self._may_trace():
             self._traced.append(rivals)
             self._tracing, self._hits = True, 0
             guest.trace_lines(*[(code, line) for code, line, _ in rivals])
+
+    def _may_trace(self) -> bool:
+        self.collect_trace()
+        return not guest.traced_lines()[1] and sys.gettrace() is None
+
+    def await_next_line(self) -> bool:
+        """Have the rise callback called at the user's next statement, when the present one has stored its result."""
+        codes = [code for code, _, _ in guest.stacks() if is_users(code.co_filename, self._probe.libraries)]
+        statements = [code for code in codes if code.co_name == "<module>" or not code.co_name.startswith("<")]
+        if not statements or not self._may_trace():
+            return False
+        self._awaited = statements  # kept alive for the trace
+        guest.trace_lines(*[(code, 0) for code in statements])
+        return True
 
     def collect_trace(self) -> None:
         if not self._tracing:

@@ -230,6 +230,7 @@ class Holding(Struct, omit_defaults=True, gc=False):
     mapped: int = 0  # the part of `size` in mapped files and shared memory
     blocks: list[int] = []
     sites: dict[int, int] = {}  # bytes of those blocks by site
+    sizes: dict[int, int] = {}  # of gradients only: how many blocks have each size
     passes: int = 0  # in how many passes and steps they were born, and between which ticks
     steps: int = 0
     first_tick: int = 0

@@ -66,7 +66,6 @@ class _Page:
         for finding in findings:
             yield Text()
             yield from self._finding(finding)
-        yield Text()
         yield from self._ledger_rows()
         for pool in report.pools:
             if pool.peak_bytes and (pool is not self._host or pool.peak_bytes > self._total):
@@ -117,6 +116,7 @@ class _Page:
         host = self._host
         if not self._ledger or self._total <= 0:
             return
+        yield Text()
         when = "" if self._at_failure else _when(host)
         yield self._row(
             "host at the failure" if self._at_failure else "host peak", self._total, _of_capacity(host) + when, "bold"

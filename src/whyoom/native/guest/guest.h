@@ -29,6 +29,7 @@ PyObject *collector_call_thoroughly(PyObject *callback);
 /* Calls `callback(first, second)` unnoticed; either argument may be null. With `many`, the one
  * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
 int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);
+int run_rise_callback(void *unused);
 PyObject *frame_code(PyObject *frame);
 void frames_hide_probe(void *thread_or_null);
 

@@ -105,7 +105,7 @@ PyObject *guest_on_fault(PyObject *self UNUSED, PyObject *callback)
 
 PyObject *guest_shield(PyObject *self UNUSED, PyObject *callback) { return store(&compiler_switch, callback); }
 
-static int run_rise_callback(void *unused UNUSED)
+int run_rise_callback(void *unused UNUSED)
 {
     int outcome = quiet_call(rise_callback, NULL, NULL, NULL, 0);
     if (!outcome && !retired)

@@ -1,10 +1,10 @@
-/* A brief line trace, to learn which of a few statements really runs.
+/* A brief line trace, to learn which of a few statements really runs, or to wait for the next one.
  *
  * A trace function written in Python would copy every frame's locals and so keep them alive. This
  * one removes itself, and a debugger that sets its own simply replaces it. */
 #include "guest.h"
 
-enum { MOST_LINES = 32, MOST_EVENTS = 1000000, EVENTS_AFTER_A_HIT = 5000 };
+enum { MOST_LINES = 32, MOST_EVENTS = 1000000, EVENTS_AFTER_A_HIT = 5000, ANY_LINE = 0 };
 
 static struct {
     PyObject *code;
@@ -17,7 +17,14 @@ static unsigned long long hits;
 static int trace(PyObject *unused UNUSED, PyObject *frame, int what, PyObject *argument UNUSED)
 {
     for (int i = 0; what == TRACE_LINE && i < line_count; i++) {
-        if (lines[i].code == frame_code(frame) && lines[i].line == PyFrame_GetLineNumber(frame)) {
+        if (lines[i].code != frame_code(frame))
+            continue;
+        if (lines[i].line == ANY_LINE) {
+            events_left = 0;
+            PyEval_SetTrace(NULL, NULL);
+            return run_rise_callback(NULL);
+        }
+        if (lines[i].line == PyFrame_GetLineNumber(frame)) {
             hits |= 1ULL << i;
             events_left = events_left < EVENTS_AFTER_A_HIT ? events_left : EVENTS_AFTER_A_HIT;
         }
