@@ -10,6 +10,7 @@ from whyoom.cli.output import JsonOption, check_writable, deliver
 from whyoom.ledger.run import Run
 from whyoom.record import reader
 from whyoom.report.build import build
+from whyoom.supervisor.secrets import printable
 
 
 def explain(
@@ -19,7 +20,7 @@ def explain(
     """Explain a recording, in full."""
     check_writable(json)
     runs = reader.runs_in(path)
-    report = build(Run(reader.read(runs[-1])), str(runs[-1]).encode(errors="replace").decode())
+    report = build(Run(reader.read(runs[-1])), printable(str(runs[-1])))
     if len(runs) > 1:
         report.notes.append(
             f"{path} holds {len(runs)} runs. This is the latest, {runs[-1].name}; name another's folder to see it."

@@ -14,6 +14,7 @@ from whyoom.ledger.run import Run
 from whyoom.record import reader
 from whyoom.report.build import build, places
 from whyoom.report.model import Report
+from whyoom.supervisor.secrets import printable
 from whyoom.supervisor.sources import read_lines
 from whyoom.supervisor.supervise import Bounds, Supervisor
 from whyoom.units import MIB, format_size, parse_duration, parse_size
@@ -88,7 +89,7 @@ def _parse_budget(text: str) -> tuple[str | None, int]:
 
 
 def _report(supervisor: Supervisor) -> Report:
-    report = build(Run(reader.read(supervisor.run)), str(supervisor.recording).encode(errors="replace").decode())
+    report = build(Run(reader.read(supervisor.run)), printable(str(supervisor.recording)))
     for source in read_lines({(where.file, where.line) for where in places(report)}, supervisor.launch):
         supervisor.recorder.write(source, "head")
         for where in places(report):

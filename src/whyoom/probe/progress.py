@@ -37,7 +37,7 @@ class Pass:
     the interpreter's free list, and move the job's next collection (see native/guest/quiet.c).
     """
 
-    __slots__ = (*_FIELDS, "written", "misses", "first_node", "end_node")
+    __slots__ = (*_FIELDS, "misses", "first_node", "end_node")
 
     def __init__(self, tick: int, step: int, site: int, training: bool, graph: bool) -> None:
         self.time, self.floor = time.monotonic(), guest.live()
@@ -47,7 +47,6 @@ class Pass:
         self.output_shape: tuple[int, ...] | None = None
         self.top = self.input_bytes = self.input_site = self.edition = self.misses = 0
         self.first_node = self.end_node = 0  # the range of its autograd nodes' numbers
-        self.written = False
 
 
 class Progress:
@@ -115,7 +114,7 @@ class Progress:
         if last.top > self._highest * HIGHER:
             self._highest = last.top
             self.write(last, "peak")
-        elif last.written or last.tick <= FIRST_PASSES or last.time > self._written_at + PASS_INTERVAL:
+        elif last.edition or last.tick <= FIRST_PASSES or last.time > self._written_at + PASS_INTERVAL:
             self.write(last)
 
     def flush(self) -> None:
@@ -123,7 +122,6 @@ class Progress:
         self.write(self.current, "peak")
 
     def write(self, recorded: Pass, keep: str = "tail") -> None:
-        recorded.written = True
         recorded.edition += 1
         self._written_at = max(self._written_at, recorded.time)
         guest.publish_site(recorded.site)

@@ -189,7 +189,7 @@ class Pass(Event):
     input_bytes: int = 0
     input_site: int = 0
     output_shape: tuple[int, ...] | None = None
-    edition: int = 0
+    edition: int = 0  # how often it has been written
 
 
 class Store(Struct, array_like=True, frozen=True):

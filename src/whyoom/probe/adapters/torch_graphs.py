@@ -83,7 +83,7 @@ class Graphs:
     def _judge(self, recorded: Pass, used: bool) -> None:
         changed, recorded.backward = recorded.backward != used, used
         recorded.misses += not used
-        if changed and recorded.written and recorded is not self._progress.current:
+        if changed and recorded.edition and recorded is not self._progress.current:
             self._progress.write(recorded, "peak")
 
     def _follow(self, outputs: Any, tensor_type: type, pattern: int) -> list[bool]:
