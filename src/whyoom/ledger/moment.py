@@ -114,6 +114,7 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
         return gap * 100 // (reading.total or 1), later > SAME_TIME, abs(later)
 
     plausible = [match for match in matches if own_share(match[1]) <= share * MOST_ABOVE_SHARE]
+    plausible = [match for match in plausible if not match[0].is_tearing_down(match[1].time)] or plausible
     closest = nsmallest(CANDIDATES, plausible, key=lambda match: distance(match[1], own_share(match[1])))
     # A survey of a running process may have read its regions before a release and its blocks after.
     return min(closest, key=lambda match: distance(match[1], _explained(match[1])), default=None)

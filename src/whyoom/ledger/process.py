@@ -72,6 +72,10 @@ class Process:
     def pass_during(self, time: float) -> Pass | None:
         return next((each for each in reversed(self.passes) if each.time <= time), None)
 
+    def is_tearing_down(self, time: float) -> bool:
+        """An exiting interpreter frees its arrays but stays as large, so it resembles its peak in size alone."""
+        return self.exit is not None and not self.exit.stopped and time > self.exit.time
+
     def like(self, model: Pass) -> list[Pass]:
         """The passes made by the same call, in the same mode."""
         return self._kinds[model.site, model.training]
