@@ -49,6 +49,8 @@ class Recorder:
             return sample
         risen = [usage for usage in sample.processes if usage.mark > self._marks.get(usage.pid, 0) + MIB]
         self.spike = max((u.mark - u.anon - u.file - u.shared for u in risen if u.pid in self._marks), default=0)
+        if any(usage.forked for usage in sample.processes):
+            self.spike = 0  # what one process has freed may live on in a fork, and would count twice
         self._marks = {u.pid: u.mark if u in risen else self._marks.get(u.pid, 0) for u in sample.processes}
         for usage in sample.processes:
             self.largest_shares[usage.pid] = max(usage.share, self.largest_shares.get(usage.pid, 0))
