@@ -17,6 +17,7 @@ from whyoom.units import MIB
 
 # A weighing is due when sharing may have changed by this much of the total.
 DRIFT, LEAST_DRIFT = 0.01, 2 * MIB
+MOST_FREED = 0.03  # of the tree's anonymous memory during a weighing, for it to stand
 STALE_SECONDS = 10.0
 
 
@@ -111,9 +112,14 @@ class Meter:
         return sum(faults) * mmap.PAGESIZE > drift
 
     def _weigh(self, processes: list[Process]) -> None:
+        before = [process.resident.anon for process in processes]
         weights = {process.pid: weight for process in processes if (weight := procfs.shares(process.pid))}
         # One that left meanwhile has handed its share to those read after it.
         if not weights or not all(process.refresh() for process in processes):
+            return
+        # So has one that freed pages which forks share.
+        freed = sum(max(0, anon - process.resident.anon) for anon, process in zip(before, processes, strict=True))
+        if self._forks and freed > sum(weight.anon for weight in weights.values()) * MOST_FREED:
             return
         self._weighed_at, self._weighed_pids = time.monotonic(), set(weights)
         self._file_share = sum(weight.file for weight in weights.values())
