@@ -70,6 +70,8 @@ class Readings:
         ]
         if not nearby:
             return Reading(crest.time, {crest.pid: own_share(crest)}, crest.file, crest.shared, crest=crest)
+        if any(other.forked for other in nearby[-1][0].processes):
+            nearby = nearby[:1]  # afterwards, the pages that it released may count as its forks'
         sample, usage = min(nearby, key=lambda sighting: abs(sighting[0].time - crest.time))
         reading = _of_sample(sample).raised(crest.pid, own_share(crest) - usage.share)
         maps_most = usage.file == max(other.file for other in sample.processes)
