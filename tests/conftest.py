@@ -33,6 +33,7 @@ _ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
 # For whichever worker is free first.
 _ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
 _ON_EITHER += ("test_terminal", "test_damage", "test_sanitizers", "test_assumptions", "test_old_recordings")
+_ON_EITHER += ("test_secrets", "test_own_failures", "test_report_files", "test_inheritance", "test_online")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -166,6 +167,7 @@ class Bench:
                 stdout, stderr = process.communicate(stdin, timeout=400)
             finally:
                 process.kill()
+        assert "a fault in whyoom" not in (stderr or ""), stderr
         file, report = self.folder / "report.json", None
         if file.exists():
             report = json.loads(file.read_text())

@@ -149,7 +149,7 @@ def test_objects_die_at_the_same_statement(bench):
     )
 
     assert bare.stdout.count("died") == 20 * 6 + 1
-    assert observed.causes == ["outputs-piled-up"], "the looks and the line trace must have run"
+    assert observed.causes == ["outputs-piled-up"], "the looks must have run"
 
 
 def test_collections_fall_on_the_same_steps(bench):
@@ -216,7 +216,7 @@ def test_looking_runs_none_of_the_jobs_code(bench):
     assert observed.finding["holder"] == "box.pile"
 
 
-def test_the_line_trace_yields_to_a_debugger(bench):
+def test_a_debugger_keeps_its_trace(bench):
     script = JOBS / "faulty" / "metric_graphs.py"
     bare, observed = run_both(
         bench,

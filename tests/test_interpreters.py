@@ -66,7 +66,9 @@ def test_holders_are_named_through_every_kind_of_reference(bench, python):
     assert (where["file"], where["line"]) == (str(script), marked_line(script, "# made here"))
 
 
-def test_the_trace_picks_the_store_that_runs(bench, python):
+def test_of_two_stores_the_one_that_runs_is_named(bench, python):
+    if bench.bare(python, "-c", "import sys; print(sys.version_info < (3, 11))").stdout == "True\n":
+        pytest.skip("before Python 3.11, nothing shows which lines have run")
     script = bench.script("""
         import numpy
 
@@ -133,3 +135,83 @@ def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, pyt
 
     assert result.outcome["summary"] == "Ran out of host memory (400 MiB) while loading."
     assert holders(result)["narrow"]["bytes"] == pytest.approx(100 << 20, rel=0.01)
+
+
+def test_an_array_can_be_resized_while_another_thread_is_looked_at(bench, python):
+    script = bench.script("""
+        import threading, numpy
+
+        def pad():
+            while not done:
+                row = numpy.ones(1 << 16)
+                row.resize(1 << 17)
+
+        def padded(part):
+            row = part[:10].copy()
+            row.resize(100)
+            return row
+
+        done, kept, small = False, [], [numpy.ones(64) for _ in range(5000)]
+        thread = threading.Thread(target=pad)
+        thread.start()
+        for size in range(1, 25):
+            kept.append(numpy.ones(1 << 20))
+            padded(numpy.ones(size << 20))
+        print(thread.is_alive())
+        done = True
+    """)
+    result = bench.run(python, script)
+
+    assert (result.status, result.stdout) == (0, "True\n"), result.stderr
+    assert "kept" in {holder["holder"] for holder in result.report["holders"]}
+
+
+@pytest.mark.parametrize("handler", ["functools.partial(stop, None)", "once", "Handler()"])
+def test_what_a_signal_handler_raises_reaches_the_job(bench, python, handler):
+    script = bench.script(f"""
+        import functools, signal, time, numpy
+
+        def stop(*_):
+            raise ValueError
+
+        def once(number, frame):
+            signal.signal(number, signal.SIG_IGN)
+            raise KeyError
+
+        class Handler:
+            def __call__(self, *_):
+                raise RuntimeError
+
+        small, kept = [numpy.ones(64) for _ in range(15_000)], []  # so that each look is long
+        for _ in range(12):
+            signal.signal(signal.SIGALRM, {handler})
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.02)
+                kept += [numpy.ones(1 << 20) for _ in range(4)]
+                time.sleep(5)
+                raise SystemExit("the signal was lost")
+            except (ValueError, KeyError, RuntimeError):
+                pass
+    """)
+    result = bench.run(python, script)
+
+    assert result.status == 0, result.stderr
+
+
+def test_a_subinterpreter_is_left_alone(bench, python):
+    script = bench.script("""
+        import numpy
+
+        try:
+            import _xxsubinterpreters as interpreters
+        except ImportError:
+            import _interpreters as interpreters
+        other = interpreters.create()
+        interpreters.run_string(other, "import json; data = bytearray(10**8)")
+        interpreters.destroy(other)
+        kept = [numpy.ones((1024, 1024))[0] for _ in range(30)]
+        print("done")
+    """)
+    result = bench.run(python, script)
+
+    assert (result.status, result.stdout) == (0, "done\n"), result.stderr

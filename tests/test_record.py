@@ -12,7 +12,6 @@ from whyoom.ledger.run import Run
 from whyoom.record import journal, reader
 from whyoom.report.build import build
 from whyoom.supervisor import folder
-from whyoom.supervisor.secrets import redact_code, redact_command
 
 
 @pytest.fixture(scope="module")
@@ -86,43 +85,3 @@ def test_pruning_drops_the_smallest_ended_processes(tmp_path, monkeypatch):
 
     assert folder.prune(tmp_path, alive={2}, largest_shares={2: 1, 3: 5, 4: 900, 5: 50})
     assert sorted(file.name[0] for file in tmp_path.iterdir()) == ["1", "2", "4", "5"]
-
-
-@pytest.mark.parametrize(
-    ("command", "recorded_as"),
-    [
-        ("--hf-token abc --lr 3", "--hf-token *** --lr 3"),
-        ("--api_key=abc wandb.password=a,b", "--api_key=*** wandb.password=***"),
-        ("--db postgres://me:abc@host/db", "--db postgres://me:***@host/db"),
-        ("https://host/file?v=1&sig=abc&w=2", "https://host/file?v=1&sig=***&w=2"),
-        ("login hf_aB3aB3aB3aB3aB3aB3aB3", "login ***"),
-        ("--max-tokens 512 --tokenizer gpt2 --monkey 1 hf_model_with_a_long_name", None),
-    ],
-)
-def test_secrets_in_arguments_are_redacted(command, recorded_as):
-    assert redact_command(command.split()) == (recorded_as or command).split()
-
-
-def test_secrets_inside_a_shell_command_are_redacted():
-    assert redact_command(["TOKEN=abc train --secret 'a b' --lr 3"]) == ["TOKEN=***"]
-    assert redact_command(["cd x; TOKEN=abc train --secret 'a b' -v"]) == ["cd x; TOKEN=*** train --secret *** -v"]
-
-
-def test_in_code_only_literals_are_secrets():
-    assert redact_code('load(name, token="abc")') == "load(name, token=***)"
-    assert redact_code("cache[key] = pad_token") == "cache[key] = pad_token"
-
-
-def test_no_secret_reaches_the_recording_or_the_report(bench):
-    script = bench.script("""
-        import sys, numpy
-        kept = numpy.ones(9 << 20); api_key = "in-the-source"
-        raise ValueError(sys.argv)
-    """)
-    secrets = {"WANDB_API_KEY": "from-the-environment", "OTHER": "never-passed-on"}
-    result = bench.run(script, "--token", "an-argument", "from-the-environment", env=secrets)
-    recorded = "".join(file.read_text() for file in bench.folder.glob(".whyoom/*/*/*")) + json.dumps(result.report)
-
-    assert "numpy.ones" in recorded
-    for secret in ("in-the-source", "an-argument", *secrets.values()):
-        assert secret not in recorded

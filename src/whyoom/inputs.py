@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from whyoom.errors import WhyoomError
+from whyoom.errors import WhyoomError, whereabouts
 from whyoom.importers import profile, snapshot, text
 from whyoom.importers.source import STDIN, opened
+from whyoom.redaction import printable, redacted
 from whyoom.report.model import Report
 from whyoom.report.text import build
-from whyoom.supervisor.secrets import printable, redact_code, redact_message
 
 if TYPE_CHECKING:
     from whyoom.ledger.run import Run
@@ -30,6 +30,11 @@ class Loaded(NamedTuple):
 
 def load(path: Path, drawn: bool = False) -> Loaded:
     """`drawn` adds what only a picture needs: a snapshot's whole course, and the leading run of several nodes."""
+    report, run = _load(path, drawn)
+    return Loaded(redacted(report), run)
+
+
+def _load(path: Path, drawn: bool) -> Loaded:
     is_a_recording = (path != STDIN and os.path.isdir(path)) or path.name.endswith(_JOURNALS)
     if not is_a_recording:
         return _of_a_file(path, drawn)
@@ -38,11 +43,7 @@ def load(path: Path, drawn: bool = False) -> Loaded:
     except WhyoomError:
         raise
     except Exception as error:
-        from traceback import extract_tb
-
-        frame = extract_tb(error.__traceback__)[-1]
-        fault = f"{error!r} at {Path(frame.filename).name}:{frame.lineno}"
-        raise Unreadable(f"the recording in {path} is damaged, or whyoom has a fault: {fault}") from error
+        raise Unreadable(f"the recording in {path} is damaged, or whyoom has a fault: {whereabouts(error)}") from error
 
 
 def _of_a_file(path: Path, drawn: bool) -> Loaded:
@@ -53,12 +54,7 @@ def _of_a_file(path: Path, drawn: bool) -> Loaded:
             return _of_a_run(snapshot.read(source.stream, path, drawn), path)
         if profile.recognises(source.head):
             return _of_a_run(profile.read(source.stream, path), path)
-        report = build(text.read(source))
-    if reading := report.reading:  # a report gets passed on, and a log may have a token in it
-        reading.quote = reading.quote and redact_message(reading.quote)
-        if reading.where and reading.where.source:
-            reading.where.source = redact_code(reading.where.source)
-    return Loaded(report, None)
+        return Loaded(build(text.read(source)), None)
 
 
 def _of_a_folder(path: Path, drawn: bool) -> Loaded:

@@ -11,10 +11,10 @@ from whyoom.ledger.run import Run
 from whyoom.record import reader
 from whyoom.record.events import Cells, End, Event, Exit, Source
 from whyoom.record.terms import cell_name
+from whyoom.redaction import printable, redact_code, redacted
 from whyoom.report.build import build, places
 from whyoom.report.model import Report
 from whyoom.supervisor.recorder import new_journal
-from whyoom.supervisor.secrets import printable, redact_code
 from whyoom.supervisor.sources import LONGEST_LINE, read_lines
 
 
@@ -36,12 +36,11 @@ def conclude(run: Path, recording: Path, end: End) -> Report:
     write(end)
     recorded = reader.read(run)
     recorded.supervisor.by_type[End] = [end]  # also where the disk is full
+    recorded.cut_off_by = journal.error.strerror if journal.error else None
     report = build(Run(recorded), printable(str(recording)))
     for source in _quote(report, recorded):
         write(source)
-    if journal.error:
-        report.notes.insert(0, f"The recording stopped early ({journal.error.strerror}); the code went on.")
-    return report
+    return redacted(report)
 
 
 def so_far(run: Path, end: End, exit: dict[str, Any]) -> Report:
@@ -54,7 +53,7 @@ def so_far(run: Path, end: End, exit: dict[str, Any]) -> Report:
     report = build(Run(recorded), printable(str(run.parent)))
     report.notes.insert(0, "This block is inside another recording, so the report is on all of that so far.")
     _quote(report, recorded)
-    return report
+    return redacted(report)
 
 
 def _quote(report: Report, recorded: reader.Recording) -> list[Source]:

@@ -8,7 +8,8 @@ import typer
 
 from whyoom import __version__
 from whyoom.cli.output import complain
-from whyoom.errors import CannotStart, WhyoomError
+from whyoom.errors import CannotStart, describe
+from whyoom.supervisor import inherited
 
 BAD_INPUT, OWN_ERROR_IN_RUN = 2, 125  # `run` passes on the job's status, so its own must be a rare one
 
@@ -44,11 +45,13 @@ def _app(first_argument: str) -> typer.Typer:
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
     failed = OWN_ERROR_IN_RUN if arguments[0] == "run" else BAD_INPUT
+    inherited.restore_locale()
     try:
         sys.exit(_app(arguments[0])(arguments, prog_name="whyoom", standalone_mode=False))
-    except WhyoomError as error:
-        complain(str(error))
-        sys.exit(error.status if isinstance(error, CannotStart) and arguments[0] == "run" else failed)
     except typer.TyperException as error:
         complain(error.format_message())
-        sys.exit(failed)
+    except Exception as error:
+        complain(describe(error))
+        if isinstance(error, CannotStart) and arguments[0] == "run":
+            sys.exit(error.status)
+    sys.exit(failed)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from whyoom.causes.catalogue import catalogue
+from whyoom.cli.output import even_if_closed
 from whyoom.errors import WhyoomError
 from whyoom.report import reference
 from whyoom.report.terminal import write
@@ -19,4 +20,5 @@ def causes(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="As
         near = [each for each in entries if name and name.lower() in each] or get_close_matches(name.lower(), entries)
         hint = f"did you mean {' or '.join(near[:3])}?" if near else "`whyoom causes` lists them"
         raise WhyoomError(f"there is no cause {name!r}; {hint}")
-    write((reference.listing() if name is None else reference.page(entries[name])) + "\n", sys.stdout)
+    with even_if_closed(sys.stdout):
+        write((reference.listing() if name is None else reference.page(entries[name])) + "\n", sys.stdout)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from whyoom.cli.output import Files, HtmlOption, JsonOption, MarkdownOption, even_if_closed, save, save_page
+from whyoom.cli.output import Files, HtmlOption, JsonOption, MarkdownOption, publish, save_page
 from whyoom.errors import WhyoomError
 from whyoom.experiments.comparison import compare
 from whyoom.experiments.comparison.gate import Allowance
@@ -47,13 +47,7 @@ def diff(
     Files(json, markdown, html).checked(before, after)
     old, new = side_of(before, *load(before)), side_of(after, *load(after))
     found = compare(old, new, allowances)
-    if sys.stdout:
-        with even_if_closed(sys.stdout):
-            show(found, sys.stdout)
-    if json:
-        save(json, to_json(found))
-    if markdown:
-        save(markdown, to_markdown(found))
+    publish(found, sys.stdout, show, (json, to_json), (markdown, to_markdown))
 
     def page() -> bytes:
         from whyoom.report.html.changes import diff_to_html

@@ -5,21 +5,12 @@ from typing import Annotated
 
 import typer
 
-from whyoom.cli import trial
+from whyoom.cli import report_files, trial
 from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
-from whyoom.cli.output import (
-    HtmlOption,
-    JsonOption,
-    OutOption,
-    check_outputs,
-    complain,
-    die_by,
-    even_if_closed,
-    save,
-    save_page,
-)
+from whyoom.cli.output import HtmlOption, JsonOption, OutOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
 from whyoom.errors import WhyoomError
+from whyoom.redaction import redact_code
 from whyoom.report import fix as view
 from whyoom.report.fix_model import to_json
 from whyoom.supervisor.supervise import Options
@@ -59,17 +50,14 @@ def fix(
     plan = Plan(on_cards.card if on_cards else None, sandbox, online)
     bounds = Bounds(steps, trial.seconds(plan) if duration is None else parse_duration(duration))
     options = Options(None if limit is None else size_of("--limit", limit), remedies=remedies_for([]))
-    check_outputs((json, html))
+    report_files.check((json, html), report_files.named_in(command))
     try:
-        report, patch = experiment.fix(Trials(command, out, options, plan), bounds, apply, complain)
+        report, content = experiment.fix(Trials(command, out, options, plan), bounds, apply, complain)
     except Interrupted as interruption:
         complain("interrupted; nothing was changed")
         die_by(interruption.signal)
-    if sys.stdout:
-        with even_if_closed(sys.stdout):
-            view.show(report, patch, sys.stdout)
-    if json:
-        save(json, to_json(report))
+    patch = redact_code(content.decode(errors="replace"))
+    publish(report, sys.stdout, lambda shown, stream: view.show(shown, patch, stream), (json, to_json))
 
     def page() -> bytes:
         from whyoom.report.html.changes import fix_to_html

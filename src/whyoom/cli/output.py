@@ -1,16 +1,20 @@
 """Where reports and complaints go."""
 
 import contextlib
+import errno
+import functools
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn, TextIO, TypeVar
 
 import typer
 
+from whyoom.cli import report_files
 from whyoom.errors import WhyoomError
+from whyoom.redaction import redact_code, redacted
 from whyoom.report import terminal
 from whyoom.report.markdown import to_markdown
 from whyoom.report.model import Report, to_json
@@ -18,6 +22,9 @@ from whyoom.report.page import harmless
 
 if TYPE_CHECKING:
     from whyoom.ledger.run import Run
+
+Model = TypeVar("Model")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 JsonOption = Annotated[
     Path | None, typer.Option("--json", metavar="FILE", help="Also write the report there, as JSON.")
@@ -41,56 +48,55 @@ class Files(NamedTuple):
     html: Path | None = None
 
     def checked(self, *inputs: Path) -> "Files":
-        check_outputs(self, inputs)
+        report_files.check(self, inputs)
         return self
 
 
 def complain(message: str) -> None:
-    with contextlib.suppress(OSError):
-        print(f"whyoom: {harmless(message)}", file=sys.stderr, flush=True)
+    if sys.stderr:  # or `print` would take stdout, which is the job's
+        with contextlib.suppress(OSError):
+            print(f"whyoom: {harmless(redact_code(message))}", file=sys.stderr, flush=True)
 
 
-def check_outputs(files: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
-    taken = {os.path.realpath(path) for path in inputs}
-    for file in filter(None, files):
-        check_writable(file)
-        if os.path.realpath(file) in taken and (os.path.isfile(file) or not os.path.exists(file)):
-            raise WhyoomError(f"{file} is named twice, and would be overwritten")
-        taken.add(os.path.realpath(file))
+def publish(
+    report: Model,
+    stream: TextIO | None,
+    show: Callable[[Model, TextIO], None],
+    *files: tuple[Path | None, Callable[[Model], bytes]],
+) -> None:
+    """The way out for every verb's report. One place that cannot be written does not cost the others."""
+    report, failures = redacted(report), []
+    try:
+        if stream:
+            with even_if_closed(stream):
+                show(report, stream)
+    except WhyoomError as error:
+        failures.append(error)
+    for file, render in files:
+        try:
+            if file:
+                report_files.save(file, render(report))
+        except WhyoomError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
-def check_writable(file: Path | None) -> None:
-    """Before the job starts, and not after nine hours of it."""
-    if file is None:
-        return
-    if os.path.isdir(file):
-        raise WhyoomError(f"cannot write {file}: it is a folder")
-    if not os.path.isdir(file.parent):
-        raise WhyoomError(f"cannot write {file}: there is no folder {file.parent}")
-    if not os.access(file if os.path.exists(file) else file.parent, os.W_OK):
-        raise WhyoomError(f"cannot write {file}: permission denied")
+def deliver(report: Report, stream: TextIO | None, files: Files, more: bool) -> None:
+    show = functools.partial(terminal.show, more=more)
+    publish(report, stream, show, (files.json, to_json), (files.markdown, to_markdown))
 
 
-def deliver(report: Report, stream: TextIO | None, files: Files, more: bool, shared: bool = False) -> None:
-    if stream:
-        with even_if_closed(stream):
-            terminal.show(report, stream, more)
-    if files.json:
-        save(files.json, to_json(report), shared)
-    if files.markdown:
-        save(files.markdown, to_markdown(report), shared)
-
-
-def deliver_page(file: Path | None, report: Report, run: "Run | None", shared: bool = False) -> None:
+def deliver_page(file: Path | None, report: Report, run: "Run | None") -> None:
     def make() -> bytes:
         from whyoom.report.html import to_html
 
         return to_html(report, run)
 
-    save_page(file, make, shared)
+    save_page(file, make)
 
 
-def save_page(file: Path | None, make: Callable[[], bytes], shared: bool = False) -> None:
+def save_page(file: Path | None, make: Callable[[], bytes]) -> None:
     """Call it after the other reports, so that no fault here can cost them. `make` should do its own imports."""
     if file is None:
         return
@@ -99,28 +105,18 @@ def save_page(file: Path | None, make: Callable[[], bytes], shared: bool = False
     except Exception as error:
         reason = str(error) if isinstance(error, WhyoomError) else f"making the page failed ({error!r})"
         raise WhyoomError(f"cannot write {file}: {reason}") from None
-    save(file, content, shared)
+    report_files.save(file, content)
 
 
 @contextlib.contextmanager
 def even_if_closed(stream: TextIO) -> Iterator[None]:
+    """A reader that has left is no failure. A full disk is one, except under stderr, where it could not be told."""
     try:
         yield
-    except OSError:  # a closed pipe, or a terminal that has hung up: the JSON is still wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def save(file: Path, content: bytes, shared: bool = False) -> None:
-    """Where other tasks may be writing the same file, it ends up as one of theirs and not as a mixture."""
-    try:
-        if shared and not file.is_symlink() and (file.is_file() or not file.exists()):
-            own = file.with_name(f".{file.name}.{os.urandom(6).hex()}")
-            own.write_bytes(content)
-            own.replace(file)
-        else:
-            file.write_bytes(content)
     except OSError as error:
-        raise WhyoomError(f"cannot write {file}: {error.strerror}") from None
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if error.errno in _NO_ROOM and stream is not sys.stderr:
+            raise WhyoomError(f"cannot write the report: {error.strerror}") from None
 
 
 def die_by(number: int) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from whyoom.cli import trial
+from whyoom.cli import report_files, trial
 from whyoom.cli.forewarn import Forewarner
 from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
 from whyoom.cli.output import (
@@ -22,15 +22,14 @@ from whyoom.cli.output import (
     die_by,
 )
 from whyoom.cli.settings import remedies_for
-from whyoom.errors import WhyoomError
+from whyoom.errors import WhyoomError, describe
 from whyoom.ledger.lines import chief_places
 from whyoom.ledger.run import Run
-from whyoom.record import reader
 from whyoom.record.events import Task
+from whyoom.redaction import printable
 from whyoom.remedies import REMEDIES
 from whyoom.report.build import build, places, quote
 from whyoom.report.model import Report
-from whyoom.supervisor.secrets import printable
 from whyoom.supervisor.sources import read_lines
 from whyoom.supervisor.supervise import Options, Supervisor
 from whyoom.supervisor.trial.sandbox import Mechanism
@@ -79,28 +78,30 @@ def run(
         remedies_for(remedy or []),
     )
     budgets = [_parse_budget(text) for text in budget or ()]
-    files = Files(json, markdown, html).checked()
+    files = Files(json, markdown, html).checked(*report_files.named_in(command or []))
     supervisor = Supervisor(command or [], out, options, plan)
     end = supervisor.supervise() if plan else supervisor.supervise(Forewarner(supervisor.recording, supervisor.run))
     succeeded = end.stopped_by in ("steps", "time") or end.exit_code == 0
     status = 0 if succeeded else end.exit_code or 0
     try:
-        recorded = Run(reader.read(supervisor.run))
+        recorded = Run(supervisor.read_back(end))
         if plan and trial.measure_need(recorded, command or [], supervisor.run, options, plan):
-            recorded = Run(reader.read(supervisor.run))
+            recorded = Run(supervisor.read_back(end))
         report = _report(supervisor, recorded)
         _deliver(report, files, supervisor.launch.task)
         if succeeded and _over_budget(report, budgets):
             status = OVER_BUDGET
         try:
-            deliver_page(html, report, recorded, shared=supervisor.launch.task is not None)
+            deliver_page(html, report, recorded)
         except WhyoomError as error:  # no script waits for a page, so it never changes the status
             complain(str(error))
+        if budgets and recorded.cut_off_by and status == 0 and succeeded:
+            raise WhyoomError(f"the budget could not be checked: the recording stopped early ({recorded.cut_off_by})")
     except Exception as error:  # the job's own status matters more than any fault of ours
         message = (
             str(error)
             if isinstance(error, WhyoomError)
-            else f"the report failed ({error!r}); the recording is in {supervisor.recording}"
+            else f"the report failed ({describe(error)}); the recording is in {supervisor.recording}"
         )
         if succeeded and (budgets or json or markdown):
             raise WhyoomError(message) from None
@@ -113,7 +114,7 @@ def run(
 def _deliver(report: Report, files: Files, task: Task | None) -> None:
     """Hundreds of tasks may share one log. The first reports, and so does any that ran out; the rest are brief."""
     is_brief = task and task.number and not report.outcome.ran_out_of
-    deliver(report, None if is_brief else sys.stderr, files, more=True, shared=task is not None)
+    deliver(report, None if is_brief else sys.stderr, files, more=True)
     if task and is_brief and report.findings:
         more = f"whyoom explain {shlex.quote(report.recording or '')}"
         complain(f"task {task.number}: {report.findings[0].summary} More: {more}")
@@ -134,8 +135,6 @@ def _report(supervisor: Supervisor, recorded: Run) -> Report:
         supervisor.recorder.write(source, "head")
         recorded.sources[source.file, source.line] = source.text
     quote(report, sources)
-    if error := supervisor.recorder.journal.error:
-        report.notes.insert(0, f"The recording stopped early ({error.strerror}); the job went on.")
     return report
 
 

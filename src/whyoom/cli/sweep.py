@@ -10,19 +10,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from whyoom.cli import trial
+from whyoom.cli import report_files, trial
 from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
-from whyoom.cli.output import (
-    HtmlOption,
-    JsonOption,
-    MarkdownOption,
-    check_outputs,
-    complain,
-    die_by,
-    even_if_closed,
-    save,
-    save_page,
-)
+from whyoom.cli.output import HtmlOption, JsonOption, MarkdownOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
 from whyoom.errors import WhyoomError
 from whyoom.experiments.sweep import cluster
@@ -32,12 +22,13 @@ from whyoom.experiments.sweep.order import Order, run_here
 from whyoom.experiments.sweep.store import Store
 from whyoom.experiments.sweep.template import Template
 from whyoom.experiments.trials import Bounds, Interrupted
+from whyoom.redaction import redact_code
 from whyoom.report import sweep as view
 from whyoom.report.page import harmless
 from whyoom.report.sweep_model import Sweep, to_json
 from whyoom.report.sweep_table import to_csv
 from whyoom.report.terminal import takes_colour
-from whyoom.supervisor import launch
+from whyoom.supervisor import folder, launch
 from whyoom.supervisor.supervise import Options
 from whyoom.supervisor.trial import Plan
 from whyoom.supervisor.trial.sandbox import Mechanism
@@ -101,13 +92,13 @@ def sweep(
         )
         bounds = Bounds(steps, trial.seconds(plan) if duration is None else parse_duration(duration))
         job = template.command_for(values), template.environment_for(values), template.secrets_for(values)
-        return Order(template.shown(values), *job, Path.cwd(), options, plan, bounds)
+        return Order(template.shown(values), *job, folder.working_folder(), options, plan, bounds)
 
     ends = [Axis(axis.name, [axis.text(0), axis.text(-1)]) if axis is searched else axis for axis in axes]
     for order in map(order_for, combinations(ends)):  # so that no mistake waits for its cell
         if ray is None and "PATH" not in order.environment:
             launch.resolve(order.command)
-    check_outputs((json, markdown, html, csv), map(Path, command))
+    report_files.check((json, markdown, html, csv), report_files.named_in(command))
     try:
         with contextlib.nullcontext(run_here) if ray is None else cluster.connect(ray) as runner:
             _interrupt_on_signals()
@@ -121,12 +112,7 @@ def sweep(
         if sys.stderr and takes_colour(sys.stderr):
             sys.stderr.write(_WIPE)
         raise
-    if sys.stdout:
-        with even_if_closed(sys.stdout):
-            view.show(report, sys.stdout)
-    for file, render in ((json, to_json), (markdown, view.to_markdown), (csv, to_csv)):
-        if file:
-            save(file, render(report))
+    publish(report, sys.stdout, view.show, (json, to_json), (markdown, view.to_markdown), (csv, to_csv))
     save_page(html, lambda: _page(report))
 
 
@@ -161,7 +147,7 @@ def _tell(message: str, end: str = "\n") -> None:
         complain(message)
         return
     with contextlib.suppress(OSError):
-        print(f"{_WIPE}whyoom: {harmless(message)}", end=end, file=sys.stderr, flush=True)
+        print(f"{_WIPE}whyoom: {harmless(redact_code(message))}", end=end, file=sys.stderr, flush=True)
 
 
 def _interrupt_on_signals() -> None:

@@ -16,10 +16,10 @@ from whyoom.errors import WhyoomError
 from whyoom.inputs import Loaded, load
 from whyoom.ledger.course import courses
 from whyoom.record import reader
+from whyoom.redaction import printable
 from whyoom.report.build import places, quote
 from whyoom.report.live import Frame
 from whyoom.supervisor import follow
-from whyoom.supervisor.secrets import printable
 from whyoom.supervisor.sources import read_lines
 from whyoom.supervisor.watch import Watcher
 from whyoom.units import parse_duration

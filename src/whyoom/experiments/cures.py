@@ -8,9 +8,9 @@ from whyoom.experiments import patches
 from whyoom.experiments.files import Files
 from whyoom.experiments.patches.source import Lead, Line, Source, Unpatchable
 from whyoom.experiments.trials import Measured, Treatment
+from whyoom.redaction import printable, redact_code
 from whyoom.remedies import REMEDIES
 from whyoom.report.model import Finding
-from whyoom.supervisor.secrets import printable, redact_code
 
 
 @dataclass(frozen=True)

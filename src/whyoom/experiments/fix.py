@@ -10,10 +10,10 @@ from whyoom.experiments.search import MOST_ATTEMPTS, Search
 from whyoom.experiments.shell import command_line, quote
 from whyoom.experiments.trials import Bounds, Trials
 from whyoom.experiments.unified_diff import diff
+from whyoom.redaction import printable, redact_command
 from whyoom.remedies import settings
 from whyoom.report.fix_model import Fix, SecondsPerStep
 from whyoom.report.model import Report
-from whyoom.supervisor.secrets import printable, redact_command
 from whyoom.units import counted, format_size
 
 PATCH_FILE = "fix.patch"

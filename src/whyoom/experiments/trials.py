@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+from whyoom.errors import WhyoomError
 from whyoom.experiments.results import Results, gather
 from whyoom.ledger.process import Place
 from whyoom.ledger.run import Run
-from whyoom.record import reader
 from whyoom.record.events import Source
+from whyoom.redaction import printable, redact_code, redact_message
 from whyoom.report.build import build, places
 from whyoom.report.model import Report
 from whyoom.supervisor import folder, launch
-from whyoom.supervisor.secrets import printable, redact_code
 from whyoom.supervisor.signals import pending_interruption
 from whyoom.supervisor.sources import LONGEST_LINE, read_lines
 from whyoom.supervisor.supervise import Options, Supervisor
@@ -127,7 +127,9 @@ def measure(
             complete=is_whole and end.exit_code == 0 and not end.stopped_by,
         )
         last_words = _end_of(kept / STDERR) or _end_of(kept / STDOUT)
-    run = Run(reader.read(supervisor.run))
+    run = Run(supervisor.read_back(end))
+    if run.cut_off_by:
+        raise WhyoomError(f"cannot record into {out}: {run.cut_off_by}; name another folder with --out")
     report = build(run, printable(str(supervisor.recording)))
     _quote_sources(report, supervisor, treatment)
     return Measured(treatment, bounds, run, report, results, last_words)
@@ -142,7 +144,7 @@ def _end_of(file: Path) -> list[str]:
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - LAST_BYTES))
         lines = stream.read().decode(errors="replace").splitlines()
-    return [redact_code(line) for line in lines if line.strip()][-LAST_LINES:]
+    return [redact_message(line) for line in [line for line in lines if line.strip()][-LAST_LINES:]]
 
 
 def _quote_sources(report: Report, supervisor: Supervisor, treatment: Treatment) -> None:

@@ -21,7 +21,7 @@ class Run:
     def __init__(self, recording: Recording) -> None:
         supervisor = recording.supervisor
         self.launch, self.end, self.samples = recording.launch, supervisor.last(End), supervisor.all(Sample)
-        self.damaged_lines = recording.damaged_lines
+        self.damaged_lines, self.cut_off_by = recording.damaged_lines, recording.cut_off_by
         self.sources = {(source.file, source.line): source.text for source in supervisor.all(Source)}
         self.notices = [notice.text for events in (supervisor, *recording.images) for notice in events.all(Notice)]
         self.frameworks = [framework for events in recording.images for framework in events.all(Framework)]

@@ -17,6 +17,9 @@ def find_frames(
     """Check the known frame layout of this version against the caller's own frame."""
 
 def find_collector(minor: int, young_threshold: int, next_threshold: int, /) -> bool: ...
+def find_main_thread(identity: int, /) -> bool:
+    """Find where Python keeps it, by which signal handlers are made to wait for the probe."""
+
 def set_collector_count(count: int, /) -> None: ...
 
 # Running unnoticed
@@ -51,6 +54,12 @@ def watch_like(function: Callable[..., Any], /) -> bool:
 
 def around(function: Callable[..., Any], before: Callable[[Any, Any], tuple[Any, Any]], /) -> Callable[..., Any]:
     """`before(arguments, keywords)` gives the arguments for `function`, and `after(result, raised)` for its result."""
+
+def await_statement(codes: tuple[CodeType, ...], running: tuple[CodeType, ...], /) -> bool:
+    """The next line of any of `codes` counts as a rise. Refused if some of the `running` code could notice."""
+
+def guard_resize(method: object, /) -> None:
+    """Have other threads' calls of `ndarray.resize` wait while the probe holds their arrays."""
 
 def as_method(function: Callable[..., Any], /) -> Any: ...
 def pace(collect: Callable[[int], object], has_generations: bool, /) -> None:
@@ -129,9 +138,3 @@ def walk(
     `roots` has three parts: the user's, the libraries', and the modules' dictionaries. Modules and
     classes are entered, and garbage is sought, only with `everything`.
     """
-
-def trace_lines(*lines: tuple[CodeType, int]) -> None:
-    """Line 0 stands for any line of that code: reaching it ends the trace, and counts as a rise."""
-
-def traced_lines() -> tuple[int, bool]:
-    """A bit for each line that has run, and whether the trace goes on."""

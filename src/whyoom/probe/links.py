@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 
 from . import guest
+from .discretion import may_be_secret
 from .objects import FUNCTION, GENERATOR, collection_type, fields, inline_fields, is_a, likely_fields, type_name
 
 TYPE_CHECKING = False
@@ -66,7 +67,7 @@ class Links:
     def entry(self, namespace: Any, child: object) -> str:
         """For a dictionary whose entries the user reaches as attributes."""
         key = self.key(namespace, child)
-        if type(key) is not str:
+        if type(key) is not str or may_be_secret(key):
             return ITEM
         return f"[{key}]" if key.isdigit() else f".{key}"
 
@@ -75,7 +76,7 @@ class Links:
         if kind is dict:
             key = self.key(collection, child)
             if type(key) is str and len(key) <= LONGEST_KEY and key.replace(".", "_").replace("/", "_").isidentifier():
-                return f'["{key}"]'
+                return ITEM if may_be_secret(key) else f'["{key}"]'
         elif kind is tuple and tuple.__len__(collection) <= LONGEST_KEY:
             for index, value in enumerate(tuple.__iter__(collection)):
                 if value is child:

@@ -6,10 +6,13 @@ import sys
 import time
 
 from . import guest
+from .discretion import may_be_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .probe import Probe
+
+MOST_NAMES = 256  # that are remembered as checked; a job may name a phase after each step
 
 current: Phases | None = None  # api/phases.py calls this, whichever version of whyoom it is from
 
@@ -19,6 +22,7 @@ class Phases:
         self._probe = probe
         self._name, self._since = "", 0.0
         self._highest = self._highest_on_devices = 0
+        self._shown: dict[str, str] = {}
 
     def __call__(self, name: str) -> None:
         compiler = sys.modules.get("torch.compiler")
@@ -30,7 +34,10 @@ class Phases:
         top, on_devices = self._probe.progress.highest()
         is_high = top > self._highest or on_devices > self._highest_on_devices
         self._highest, self._highest_on_devices = max(top, self._highest), max(on_devices, self._highest_on_devices)
-        now = time.monotonic()
+        if name not in self._shown:
+            self._shown = {} if len(self._shown) > MOST_NAMES else self._shown
+            self._shown[name] = "***" if may_be_secret(name) else name
+        name, now = self._shown[name], time.monotonic()
         event = {"type": "phase", "time": now, "name": name, "before": self._name, "since": self._since}
         self._probe.write(event, "peak" if is_high else "tail")
         self._name, self._since = name, now

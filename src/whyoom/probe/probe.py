@@ -36,6 +36,7 @@ _SIGNS = {
     "killed": ("killed by signal: killed",),
 }
 _SUPERVISOR_PATIENCE = 30.0
+_RAISE_IN_THE_PROBE = ("builtins", "ctypes", "struct", "zlib")  # these modules, and the frameworks
 
 
 class Probe:
@@ -133,15 +134,14 @@ class Probe:
         self.looks.arm()
 
     def _is_jobs_own(self, error: BaseException, traceback: TracebackType | None) -> bool:
-        """A signal handler runs in whatever code is current, ours included, and may raise."""
-        signals = sys.modules["_signal"]
-        handlers = [signals.getsignal(number) for number in range(1, signals.NSIG)]
-        codes = [getattr(getattr(handler, "__func__", handler), "__code__", None) for handler in handlers]
+        """Another thread may raise an exception in this one, whatever code is current, as time-outs do."""
+        package = type(error).__module__.partition(".")[0]
+        is_expected = package in _RAISE_IN_THE_PROBE or any(package.startswith(kind.name) for kind in ADAPTERS)
+        if isinstance(error, TimeoutError) or not is_expected:
+            return True
         place = ""
         while traceback:
             code = traceback.tb_frame.f_code
-            if code in codes:
-                return True
             place, traceback = f" at {os.path.basename(code.co_filename)}:{traceback.tb_lineno}", traceback.tb_next
         self.notice(f"The probe stopped after a fault of its own ({type(error).__name__}{place}); the job went on.")
         return False

@@ -67,9 +67,14 @@ def _check_interpreter() -> bool:
         found = guest.find_collector(minor, *_UNLIKELY_THRESHOLDS)
     finally:
         gc.set_threshold(*thresholds)
-    if not found or not _frames_are_as_known(minor):
+    if not found or not _frames_are_as_known(minor) or not guest.find_main_thread(_main_thread()):
         raise RuntimeError("this version's internals are not known to it")
     return tapped
+
+
+def _main_thread() -> int:
+    threading = sys.modules.get("threading")  # without it, this is the only thread
+    return int(threading.main_thread().ident if threading else sys.modules["_thread"].get_ident())
 
 
 def _frames_are_as_known(minor: int) -> bool:

@@ -1,6 +1,6 @@
 """Finds the statements that store into a holder, since that is the line to change.
 
-The bytecode gives the candidates. Where several could be the one, a brief trace sees which run.
+The bytecode gives the candidates. Where several could be the one, the interpreter's counters tell which ran.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import sys
 
-from ..record.terms import FILLING, is_users
-from . import guest
+from ..record.terms import FILLING
+from .counters import lines_that_ran
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,17 +23,13 @@ if TYPE_CHECKING:
 _VARIABLE = ("FAST", "NAME", "GLOBAL", "DEREF")
 _STANDARD = os.path.dirname(os.__file__)
 MOST_STORES = 16
-MOST_TRACES = 8  # tracing halves the speed of Python code while it lasts
 
 
 class Stores:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
         self._known: dict[tuple[CodeType, str, bool, bool], list[Store]] = {}
-        self._traced: list[list[Store]] = []
-        self._tracing = False
-        self._hits = 0
-        self._awaited: list[CodeType] = []
+        self._seen_running: set[tuple[str, int]] = set()
 
     def find(self, codes: list[CodeType], name: str, is_attribute: bool, calls: bool = False) -> list[Store]:
         """With `calls`, a line that calls the name counts as filling it."""
@@ -49,39 +45,15 @@ class Stores:
         return found[:MOST_STORES]
 
     def confirm(self, stores: list[Store]) -> None:
-        """Trace the likeliest of `stores` if they are several, unless a debugger or coverage is tracing."""
+        """If the likeliest of `stores` are several, record which of them have run."""
         rivals = next(filter(None, ([s for s in stores if s[2] == verb] for verb in ("fills", "updates", "binds"))), [])
-        if len(rivals) < 2 or rivals in self._traced or len(self._traced) == MOST_TRACES:
+        if len(rivals) < 2:
             return
-        if self._may_trace():
-            self._traced.append(rivals)
-            self._tracing, self._hits = True, 0
-            guest.trace_lines(*[(code, line) for code, line, _ in rivals])
-
-    def _may_trace(self) -> bool:
-        self.collect_trace()
-        return not guest.traced_lines()[1] and sys.gettrace() is None
-
-    def await_next_line(self) -> bool:
-        """Have the rise callback called at the user's next statement, when the present one has stored its result."""
-        codes = [code for code, _, _ in guest.stacks() if is_users(code.co_filename, self._probe.libraries)]
-        statements = [code for code in codes if code.co_name == "<module>" or not code.co_name.startswith("<")]
-        if not statements or not self._may_trace():
-            return False
-        self._awaited = statements  # kept alive for the trace
-        guest.trace_lines(*[(code, 0) for code in statements])
-        return True
-
-    def collect_trace(self) -> None:
-        if not self._tracing:
-            return
-        hits, self._tracing = guest.traced_lines()
-        if hits != self._hits:
-            self._hits = hits
-            lines = [
-                (code.co_filename, line) for bit, (code, line, _) in enumerate(self._traced[-1]) if hits >> bit & 1
-            ]
-            self._probe.write({"type": "traced", "lines": lines}, "head")
+        running = {code: lines_that_ran(code) for code in {store[0] for store in rivals}}
+        lines = {(code.co_filename, line) for code, line, _ in rivals if line in running[code]} - self._seen_running
+        if lines:
+            self._seen_running |= lines
+            self._probe.write({"type": "traced", "lines": sorted(lines)}, "head")
 
 
 def naming(stores: list[Store], key: str) -> list[Store]:

@@ -574,7 +574,7 @@ class Cells(Event):
 
 
 class Traced(Event):
-    """Lines that a brief trace saw running."""
+    """Of several lines that could be the one to fill a holder, those that were seen to have run."""
 
     lines: list[tuple[str, Signed]]
 

@@ -68,4 +68,6 @@ class Journal:
             finally:
                 os.close(file)
         except OSError as error:
+            if error.errno is None:  # a TimeoutError that another thread has raised in this one
+                raise
             self.error = error.with_traceback(None)

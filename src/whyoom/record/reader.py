@@ -12,6 +12,7 @@ import msgspec
 from whyoom.errors import WhyoomError
 from whyoom.record.events import AnyEvent, Cells, Event, Header, Launch, Loader, Look, Name, Store, Traced
 from whyoom.record.terms import FORMAT, cell_name
+from whyoom.redaction import redact_command
 
 JOURNAL_FILE = re.compile(r"(?P<pid>\d+)-(?P<image>\d+)\.(?P<writer>\w+)\.(head|peak[01]|tail[01])\.jsonl")
 SUPERVISOR_HEAD = "*.supervisor.head.jsonl"
@@ -47,6 +48,7 @@ class Recording:
     damaged_lines: int
     need: "Recording | None" = None  # of the same job on a virtual card that refuses nothing
     lean: "Recording | None" = None  # and on the first card again, without convolutions' workspaces
+    cut_off_by: str | None = None  # the error that stopped it, which only its writer knows
 
 
 def runs_in(path: Path) -> list[Path]:
@@ -80,6 +82,7 @@ def read(run: Path, only: tuple[type[Event], ...] = (), stream: str = "*") -> Re
     launch = supervisor.last(Launch)
     if launch is None:
         raise WhyoomError(f"the recording in {run} is damaged: its start is missing")
+    launch.command = redact_command(launch.command)  # an earlier release knew fewer names for a secret
     cells = [item for events in images.values() for each in events.all(Cells) for item in each.numbers.items()]
     names = {file: cell_name(number) for file, number in cells}
     for events in images.values() if launch.copied_to or names else ():

@@ -29,30 +29,30 @@ _NAMES = frozenset(
 
 _HIDDEN = "***"
 _SECRET_SIGNS = ("token", "key", "auth", "pass", "secret", "credential", "://")
-_LEAST_SECRET = 8  # a shorter value of a secret variable would match by chance
-_LONGEST_WORD = 16  # longer than any value of an option, and shorter than any token
+LEAST_SECRET = 8  # a shorter value of a secret variable would match by chance
+LONGEST_WORD = 16  # longer than any value of an option, and shorter than any token
 _LONGEST_VALUE = 512
 
 
 def settings_in(environment: Mapping[str, str]) -> dict[str, str]:
     names = sorted(environment)
     wanted = [name for name in names if (name in _NAMES or name.startswith(_PREFIXES)) and name.isascii()]
-    secrets = [environment.get(name, "") for name in names if _is_secret(name)] if wanted else []
-    return {name: _HIDDEN if _is_secret(name) else _redacted(environment.get(name, ""), secrets) for name in wanted}
+    secrets = [environment.get(name, "") for name in names if is_secret(name)] if wanted else []
+    return {name: _HIDDEN if is_secret(name) else _redacted(environment.get(name, ""), secrets) for name in wanted}
 
 
-def _is_secret(text: str) -> bool:
+def is_secret(text: str) -> bool:
     return any([sign in text.lower() for sign in _SECRET_SIGNS])  # noqa: C419 (a generator left unfinished is garbage)
 
 
 def _redacted(value: str, secrets: list[str]) -> str:
     """A value is a list of options. From the first that might be a secret, the rest of it is hidden."""
     for secret in secrets:
-        value = value.replace(secret, _HIDDEN) if len(secret) >= _LEAST_SECRET else value
+        value = value.replace(secret, _HIDDEN) if len(secret) >= LEAST_SECRET else value
     kept = []
     for option in value[:_LONGEST_VALUE].encode(errors="replace").decode().split(","):
         words = "".join([letter if letter.isalnum() else " " for letter in option]).split()
-        if _is_secret(option) or max(map(len, words), default=0) >= _LONGEST_WORD:
+        if is_secret(option) or max(map(len, words), default=0) >= LONGEST_WORD:
             kept.append(_HIDDEN)
             break
         kept.append(option)

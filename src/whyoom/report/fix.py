@@ -20,7 +20,7 @@ _ENDINGS = {"finished": "finished", "stopped": "stopped", "out_of_memory": "ran 
 Row = tuple[str, str]  # a line, and its style
 
 
-def show(fix: Fix, patch: bytes, stream: TextIO) -> None:
+def show(fix: Fix, patch: str, stream: TextIO) -> None:
     fancy = takes_colour(stream)
     styles = Console(force_terminal=True, color_system="standard")
     sections = (_verdict(fix), _attempts(fix), _table(fix), _patch(fix, patch), _remedies(fix), _left(fix), _notes(fix))
@@ -97,10 +97,10 @@ def _change(old: float | None, new: float | None) -> str:
     return f"{round(100 * (new / old - 1)):+}%" if old and new is not None else ""
 
 
-def _patch(fix: Fix, patch: bytes) -> Iterator[Row]:
+def _patch(fix: Fix, patch: str) -> Iterator[Row]:
     if not fix.patch:
         return
-    for line in patch.decode(errors="replace").split("\n")[:-1]:
+    for line in patch.split("\n")[:-1]:
         text = line.removesuffix("\r")  # tabs and line ends stay, so that what is shown still applies
         yield "\t".join(map(harmless, text.split("\t"))) + line[len(text) :], _DIFF_STYLES.get(line[:1], "")
     yield "", ""

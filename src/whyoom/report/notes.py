@@ -28,6 +28,8 @@ def malloc_keeps_much(moment: Moment) -> bool:
 
 
 def notes(run: Run) -> Iterator[str]:
+    if run.cut_off_by:
+        yield f"The recording stopped early ({run.cut_off_by}); the job went on, and its true peak may be higher."
     yield from dict.fromkeys(run.notices)
     moment, end = run.moment, run.end
     if run.launch.imported:

@@ -30,6 +30,8 @@ def _trial(run: Run, prediction: Prediction) -> str:
         return f"Prediction: does not fit {cards}. {_ending(run)}"
     if prediction.unanswered:
         return f"No prediction: the virtual card cannot answer {', '.join(prediction.unanswered)}. {_ending(run)}"
+    if run.cut_off_by:
+        return f"No prediction: the recording stopped early. {_ending(run)}"
     if not run.gpus:
         return f"No prediction: the job never used the virtual card. {_ending(run)}"
     if prediction.fits:
@@ -56,7 +58,9 @@ def _ending(run: Run) -> str:
     if end is None and not run.launch.imported:
         exited = any(process.exit for process in run.processes)
         return f"The recording has no end{after}: " + (
-            "whyoom was killed, and the job went on." if exited else "the job is still running, or whyoom was killed."
+            "whyoom was killed or its disk filled, and the job went on."
+            if exited
+            else "the job is still running, or whyoom was killed, or its disk filled."
         )
     if end and run.launch.watched and not ending.ran_out_of:
         return f"Watched process {run.launch.watched} " + (
@@ -108,7 +112,7 @@ def _imported(run: Run) -> str:
 
 def verdict(run: Run) -> str:
     """What may be said of a run without findings. A job that was not looked into gets no clean bill."""
-    if run.moment is None or not any(process.looks for process in run.processes):
+    if run.moment is None or run.cut_off_by or not any(process.looks for process in run.processes):
         return ""
     if run.launch.card and (run.ending.status == "failed" or run.unmodelled.unanswered):
         return ""

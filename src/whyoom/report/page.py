@@ -1,5 +1,6 @@
 """The pieces of which every report on a terminal is laid out."""
 
+import contextlib
 import os
 import re
 import unicodedata
@@ -30,8 +31,10 @@ def harmless(text: str) -> str:
 
 
 def short(where: Where) -> str:
-    inside = where.file.startswith(os.getcwd() + os.sep)
-    name = os.path.relpath(where.file) if inside else re.split(r"[/\\]", where.file)[-1]  # it may be another system's
+    name = re.split(r"[/\\]", where.file)[-1]  # it may be another system's
+    with contextlib.suppress(FileNotFoundError):  # the working folder has gone
+        if where.file.startswith(os.getcwd() + os.sep):
+            name = os.path.relpath(where.file)
     return at_line(name, where.line)
 
 

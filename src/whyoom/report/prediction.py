@@ -23,7 +23,7 @@ def predict(run: Run) -> Prediction | None:
     nccl = max(run.unmodelled.nccl, measured.unmodelled.nccl)
     prediction.estimates = [Estimate("nccl", nccl)] * bool(nccl)
     fullest = max(measured.gpus, key=lambda gpu: gpu.peak.total, default=None)
-    if fullest is None:
+    if fullest is None or run.cut_off_by:
         return prediction
     prediction.complete = measured.ending.status == "finished" and not unanswered
     if prediction.complete and not overflowed:

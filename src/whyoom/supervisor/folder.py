@@ -20,11 +20,25 @@ DEFAULT = Path(".whyoom")
 MOST_BYTES, MOST_FILES = 64 * MIB, 2000
 
 
+def working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise WhyoomError("the working folder no longer exists; change to one that does") from None
+
+
+def has_room(path: Path) -> bool:
+    """A file system that keeps no count, as some on a network do, has room."""
+    space = os.statvfs(path)
+    return not space.f_blocks or (space.f_bfree if os.geteuid() == 0 else space.f_bavail) > 0
+
+
 def create(out: Path | None, command: list[str]) -> tuple[Path, Path]:
     """The recording, and this run's own folder in it. An earlier run there is left as it is.
 
     Nobody chose the default, so a working folder that is read-only or full must not keep the job from starting.
     """
+    working_folder()
     try:
         return _with_run(out or _new_default(DEFAULT, command))
     except OSError as error:

@@ -14,11 +14,11 @@ from whyoom.record.events import Event, Launch, Layout, Notice, Sample, Usage
 from whyoom.record.journal import Journal
 from whyoom.record.settings import settings_in
 from whyoom.record.terms import OUTLINE_SECONDS, OUTLINE_SHARE
+from whyoom.redaction import printable, redact_command, remember, secrets_in
 from whyoom.supervisor import procfs, shared, task
 from whyoom.supervisor.cgroup import Cgroup
 from whyoom.supervisor.meter import Meter
 from whyoom.supervisor.pace import Pace
-from whyoom.supervisor.secrets import printable, redact_command
 from whyoom.supervisor.survey import survey
 from whyoom.supervisor.tree import Tree
 from whyoom.units import MIB
@@ -160,6 +160,7 @@ def new_journal(folder: str) -> Journal:
 
 
 def describe_launch(command: list[str], group: Cgroup) -> Launch:
+    remember(secrets_in(command))
     return Launch(
         time=time.monotonic(),
         date=datetime.now(timezone.utc).isoformat(),

@@ -42,9 +42,14 @@ def endings() -> set[int]:
     return {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 
 
+def interruptions() -> set[int]:
+    """Under `nohup`, a hang-up is none."""
+    return {number for number in endings() if signal.getsignal(number) is not signal.SIG_IGN}
+
+
 def pending_interruption() -> int | None:
     """Signals stay blocked between jobs, so whoever runs several must ask."""
-    return min(signal.sigpending() & endings(), default=None)
+    return min(signal.sigpending() & interruptions(), default=None)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from whyoom.record.events import Launch, Source
-from whyoom.supervisor.secrets import redact_code
+from whyoom.redaction import redact_code
 
 LONGEST_LINE = 160
 

@@ -1,6 +1,7 @@
 """Runs one job from launch to end."""
 
 import contextlib
+import errno
 import os
 import signal
 import sys
@@ -11,8 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 from whyoom.errors import WhyoomError
+from whyoom.record import reader
 from whyoom.record.events import End, Notice, Said, Sample
-from whyoom.supervisor import cgroup, folder, last_words, launch, signals, stderr
+from whyoom.supervisor import cgroup, folder, inherited, last_words, launch, signals, stderr
 from whyoom.supervisor.nvml import Gpus
 from whyoom.supervisor.pace import Cadence
 from whyoom.supervisor.recorder import begin_recording, describe_launch, new_journal
@@ -79,12 +81,25 @@ class Supervisor:
             if self._trial:
                 self._trial.close()
 
+    def read_back(self, end: End) -> reader.Recording:
+        """The recording, with the end that the job had, even if there was no room left to write it."""
+        if not self.run.is_dir():
+            raise WhyoomError(f"there is no report, since the recording's folder, {self.recording}, has gone")
+        recording = reader.read(self.run)
+        recording.supervisor.by_type[End] = [end]
+        if error := self.recorder.journal.error:
+            recording.cut_off_by = error.strerror
+        elif not folder.has_room(self.run):  # then the job's processes may have failed to write their part
+            recording.cut_off_by = os.strerror(errno.ENOSPC)
+        return recording
+
     def _start(self) -> stderr.Listener:
         variables, notices = launch.environment(self.run, self.launch)
         for text in notices:
             self.recorder.write(Notice(text), "head")
         if self._options.limit or self._options.seconds:
             variables[last_words.VARIABLE] = "1"
+        ignored = inherited.ignored_signals()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         trial, mask = self._trial, signals.block()
         streams = trial.plan.streams if trial else None
@@ -96,6 +111,8 @@ class Supervisor:
             listener.enter()
             if trial:
                 trial.sandbox.enter()
+            for number in ignored:
+                signal.signal(number, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
         if trial:
@@ -215,7 +232,7 @@ class Supervisor:
         if caught.sender in self._tree.processes:  # the job knows whom it has told
             self._renew_witness()
             return
-        if caught.number in signals.endings():
+        if caught.number in signals.interruptions():
             self.interrupted_by = caught.number
         if self._status is None:
             signals.pass_on(caught, self._pid, self._witness)

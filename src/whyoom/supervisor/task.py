@@ -3,7 +3,7 @@
 import os
 
 from whyoom.record.events import Task
-from whyoom.supervisor.secrets import printable
+from whyoom.redaction import printable
 
 # Each launcher's names for the task's number, the count of tasks, and the job. The innermost launcher comes first.
 _LAUNCHERS = (

@@ -8,6 +8,7 @@ from whyoom.experiments.sweep.curves import Reading, read_curve
 from whyoom.experiments.sweep.growth import FEWEST_STEPS
 from whyoom.experiments.sweep.largest import Hunt
 from whyoom.experiments.sweep.template import Template
+from whyoom.redaction import redact_command
 from whyoom.report.model import Finding
 from whyoom.report.sweep_model import (
     Cell,
@@ -22,7 +23,6 @@ from whyoom.report.sweep_model import (
     ran,
     ran_out,
 )
-from whyoom.supervisor.secrets import redact_command
 from whyoom.units import counted, format_size
 
 _MOVES = {

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from whyoom.errors import WhyoomError
 from whyoom.experiments.sweep.order import Runner, Task, carry_out
 from whyoom.experiments.trials import Interrupted
+from whyoom.redaction import redact_message
 from whyoom.report.sweep_model import Cell
-from whyoom.supervisor.secrets import redact_message
 
 SECONDS_TO_CONNECT = 10.0  # Ray itself retries a wrong address for many minutes
 SECONDS_BETWEEN_SIGNALS = 0.5  # Python's handlers do not run while Ray waits

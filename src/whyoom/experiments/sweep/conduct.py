@@ -11,9 +11,9 @@ from whyoom.experiments.sweep.largest import Hunt, Step
 from whyoom.experiments.sweep.order import Order, Runner
 from whyoom.experiments.sweep.store import Store
 from whyoom.experiments.sweep.template import Template
+from whyoom.redaction import printable
 from whyoom.report.sweep_model import Cell, Sweep, label
 from whyoom.report.sweep_table import in_brief
-from whyoom.supervisor.secrets import printable
 from whyoom.supervisor.trial.sandbox import Mechanism
 from whyoom.units import counted
 

@@ -13,8 +13,8 @@ import msgspec
 from whyoom.errors import WhyoomError
 from whyoom.experiments.sweep.grid import Values
 from whyoom.experiments.trials import Bounds, Interrupted
+from whyoom.redaction import redact_message
 from whyoom.report.sweep_model import Cell
-from whyoom.supervisor.secrets import redact_message
 from whyoom.supervisor.supervise import Options
 from whyoom.supervisor.trial import Plan
 

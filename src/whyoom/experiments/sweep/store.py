@@ -9,9 +9,9 @@ import msgspec
 
 from whyoom.errors import WhyoomError
 from whyoom.experiments.sweep.fingerprint import digest
+from whyoom.redaction import redact_command
 from whyoom.report.sweep_model import Cell, crashed
 from whyoom.supervisor import folder
-from whyoom.supervisor.secrets import redact_command
 
 
 class Store:

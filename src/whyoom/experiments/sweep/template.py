@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whyoom.errors import WhyoomError
 from whyoom.experiments.sweep.grid import Axis, Values, fill, names_in
-from whyoom.supervisor.secrets import HIDDEN, printable, redact_command
+from whyoom.redaction import HIDDEN, printable, secrets_in
 
 _BATCH = re.compile(r"(?<![a-z])(b|m?bsz?|(micro|mini)?batch(size)?)(?![a-z])", re.IGNORECASE)
 
@@ -42,7 +42,7 @@ class Template:
     def secrets_for(self, values: Values) -> list[str]:
         """Told by their form, or by the option, variable or name that they are given to."""
         assigned = [f"{name}={value}" for name, value in (*values.items(), *self.environment_for(values).items())]
-        return [*_hidden_in(self.command_for(values)), *_hidden_in(assigned)]
+        return [*secrets_in(self.command_for(values)), *secrets_in(assigned)]
 
     def shown(self, values: Values) -> Values:
         """A value that is a secret is told from its fellows by its number."""
@@ -71,11 +71,3 @@ class Template:
         by_name = (name for name in numeric if _BATCH.search(name))
         by_taker = (name for name in numeric if re.fullmatch(r"[\w.+-]*batch[\w-]*=?", takers.get(name, ""), re.I))
         return next(by_name, None) or next(by_taker, None)
-
-
-def _hidden_in(words: list[str]) -> Iterator[str]:
-    for word, redacted in zip(words, redact_command(words), strict=True):
-        if redacted != printable(word):
-            pattern = "(.*?)".join(map(re.escape, redacted.split(HIDDEN)))
-            found = re.fullmatch(pattern, printable(word), re.DOTALL)
-            yield from found.groups() if found else [word]

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from whyoom.errors import WhyoomError
+from whyoom.errors import WhyoomError, describe
 from whyoom.experiments.sweep.growth import add_growth
 from whyoom.experiments.sweep.order import Order
 from whyoom.experiments.trials import Interrupted, Treatment, measure
+from whyoom.redaction import redact_message, redacted, remember
 from whyoom.report.sweep_model import Cell
-from whyoom.supervisor import procfs
-from whyoom.supervisor.secrets import redact_message
+from whyoom.supervisor import inherited, procfs
 from whyoom.supervisor.trial import kernel
 
 SHARE_OF_THE_FREE = 0.9  # the rest is what a job can take between two samples, before the kernel's killer wakes
@@ -24,14 +24,15 @@ _SIGNAL_AT_PARENTS_DEATH = 1
 
 def main() -> None:
     kernel.call("prctl", _SIGNAL_AT_PARENTS_DEATH, int(signal.SIGTERM), 0, 0, 0)
+    inherited.restore_locale()
     answer: Cell | str | int
     try:
         answer = _measure(*pickle.load(sys.stdin.buffer))
-    except WhyoomError as error:
-        answer = redact_message(str(error))
     except Interrupted as interruption:
         answer = int(interruption.signal)
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
+    except Exception as error:
+        answer = redact_message(describe(error))
+    sys.stdout.buffer.write(msgspec.json.encode(redacted(answer)))
 
 
 def _measure(order: Order, out: Path) -> Cell:
@@ -40,8 +41,7 @@ def _measure(order: Order, out: Path) -> Cell:
     except OSError:
         raise WhyoomError(f"{os.uname().nodename} has no {order.folder}; every node needs the working folder") from None
     os.environ.update(order.environment, PWD=str(order.folder))
-    # The value of a variable with such a name is hidden wherever it turns up, even as a bare argument.
-    os.environ.update({f"WHYOOM_SECRET_{number}": secret for number, secret in enumerate(order.secrets)})
+    remember(order.secrets)
     options = order.options
     if order.guarded and not options.limit:
         options = replace(options, limit=int(procfs.sizes("/proc/meminfo")["MemAvailable"] * SHARE_OF_THE_FREE))
@@ -51,5 +51,5 @@ def _measure(order: Order, out: Path) -> Cell:
         order.values,
         measured.report,
         seconds_per_step=None if measured.failed or measured.ran_out else measured.seconds_per_step,
-        last_output=[redact_message(line) for line in measured.last_words if measured.failed],
+        last_output=measured.last_words if measured.failed else [],
     )

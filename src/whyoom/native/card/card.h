@@ -85,6 +85,9 @@ int remember(int error); /* as the runtime's last error */
 int unanswered(const char *call);
 int unanswered_by_caller(const char *call);
 
+/* versions.c: ends the process if it has loaded a runtime whose structures the card does not know. */
+void refuse_other_runtimes(void);
+
 /* Stands for a stream, an event, a module or a library's handle. No two are alike. */
 void *new_handle(void);
 

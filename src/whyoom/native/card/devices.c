@@ -42,6 +42,7 @@ static int card_named(const char *entry, size_t length)
 /* As in CUDA, the list is read at the first call, and ends at the first entry that names no card. */
 static void find_visible(void)
 {
+    refuse_other_runtimes();
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
     if (!entry) {
         for (; count < (int)books()->count; count++)

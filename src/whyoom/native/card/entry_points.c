@@ -35,6 +35,7 @@ static void *stand_in_for(const char *name)
 /* The tap asks this of every dlsym for a name of CUDA's, since a look-up in the real runtime would pass the card by. */
 EXPORT void *whyoom_card_function(void *library, const char *name, void *(*look_up)(void *, const char *))
 {
+    refuse_other_runtimes();
     void *card = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), *own = look_up(card, name);
     bool is_the_drivers = library == card && name[2] >= 'A' && name[2] <= 'Z';
     dlerror();

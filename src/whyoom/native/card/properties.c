@@ -90,6 +90,7 @@ EXPORT int cudaDeviceGetAttribute(int *value, int attribute, int device) { retur
 static int properties_of(char *properties, int device, enum layout layout)
 {
     struct fact facts[MOST_FACTS];
+    refuse_other_runtimes();
     if (card_of(device) < 0)
         return remember(INVALID_DEVICE);
     memset(properties, 0, properties_bytes[layout]);

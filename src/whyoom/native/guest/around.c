@@ -12,8 +12,12 @@ static PyObject *call_unseen(PyObject *callback, PyObject *first, PyObject *seco
     bool was_inside = is_inside;
     is_inside = true;
     PyObject *result = PyObject_CallFunctionObjArgs(callback, first, second, NULL);
-    is_inside = was_inside;
     quiet_uncover(cover);
+    if (cover.holds_signals && signals_catch_up() < 0) {
+        Py_DecRef(result);
+        result = NULL;
+    }
+    is_inside = was_inside;
     if (owes_rise && !is_inside)
         owes_rise = Py_AddPendingCall(run_rise_callback, NULL);
     return result;

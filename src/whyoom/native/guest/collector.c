@@ -93,10 +93,19 @@ static int count_between(struct remains *left, int most)
     return alive;
 }
 
+/* The job may have come by a reference, through gc.get_objects(). */
+static void let_go(PyObject *marker)
+{
+    if (marker->references == 1 && !PyList_Size(marker))
+        destroy(marker);
+    else
+        Py_DecRef(marker);
+}
+
 static void forget(struct remains *left)
 {
     if (left->first)
-        destroy(left->first), destroy(left->last);
+        let_go(left->first), let_go(left->last);
     *left = (struct remains){0};
 }
 

@@ -34,6 +34,7 @@ struct PyTypeObject {
 };
 #define TYPE_HAS_GC (1UL << 14)
 #define TYPE_IS_TYPE (1UL << 31)
+#define TRACE_CALL 0
 #define TRACE_LINE 2
 
 typedef struct {
@@ -49,6 +50,16 @@ typedef struct {
 
 typedef struct {
     PyObject head;
+    void *unused[3];
+    PyMethodDef *method;
+} PyMethodDescrObject;
+
+typedef struct {
+    void *previous, *next, *interpreter;
+} PyThreadState;
+
+typedef struct {
+    PyObject head;
     void *unused_a[3];
     const char *name, *doc;
     ssize_t size;
@@ -59,11 +70,11 @@ typedef struct {
 #pragma GCC visibility push(default)
 extern PyObject _Py_NoneStruct, *PyExc_Exception, *PyExc_RuntimeError, *PyExc_TypeError;
 extern PyTypeObject PyCell_Type, PyCode_Type, PyFrame_Type, PyFunction_Type, PyModule_Type;
-extern PyTypeObject PyDict_Type, PyList_Type, PyTuple_Type;
+extern PyTypeObject PyDict_Type, PyList_Type, PyTuple_Type, PyMethodDescr_Type;
 extern char _PyRuntime[];
 
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *);
-int Py_IsInitialized(void), Py_AddPendingCall(int (*)(void *), void *);
+int Py_IsInitialized(void), Py_AddPendingCall(int (*)(void *), void *), Py_MakePendingCalls(void), PyErr_CheckSignals(void);
 PyObject *PyModule_Create2(PyModuleDef *, int), *Py_BuildValue(const char *, ...);
 int PyArg_ParseTuple(PyObject *, const char *, ...);
 PyObject *PyErr_Occurred(void), *PyErr_NoMemory(void), *PyErr_Format(PyObject *, const char *, ...);
@@ -90,13 +101,15 @@ PyObject *PyLong_FromLong(long), *PyLong_FromUnsignedLongLong(unsigned long long
 unsigned long long PyLong_AsUnsignedLongLong(PyObject *);
 PyObject *PyBytes_FromStringAndSize(const char *, ssize_t);
 uint32_t PyUnicode_ReadChar(PyObject *, ssize_t);
-int PyCode_Addr2Line(PyObject *, int), PyFrame_GetLineNumber(PyObject *);
+int PyCode_Addr2Line(PyObject *, int);
 void PyEval_SetTrace(tracefunc, PyObject *);
+void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 void *PyGILState_GetThisThreadState(void), *PyThreadState_Get(void), *PyThreadState_Next(void *);
 void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *);
 
 /* Null in versions that lack them. */
 __attribute__((weak)) void PyThreadState_EnterTracing(void *), PyThreadState_LeaveTracing(void *);
+__attribute__((weak)) int _PyOS_IsMainThread(void);
 __attribute__((weak)) void PyFunction_SetVectorcall(PyObject *, vectorcallfunc);
 #pragma GCC visibility pop
 

@@ -29,12 +29,24 @@ PyObject *collector_call_thoroughly(PyObject *callback);
 /* Calls `callback(first, second)` unnoticed; either argument may be null. With `many`, the one
  * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
 int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);
-bool quiet_is_busy(void);
+bool quiet_is_busy(void), quiet_is_busy_elsewhere(void);
 
-/* Between these two, debuggers, profilers and torch.compile see nothing, and sites are the job's. */
+/* A subinterpreter has a collector of its own, and no object may pass between it and the probe. */
+static inline bool in_main_interpreter(void)
+{
+    return ((PyThreadState *)PyThreadState_Get())->interpreter == PyInterpreterState_Main();
+}
+
+bool signals_hold(void); /* returns whether this is the thread that runs handlers, and so must release them */
+void signals_release(void);
+int signals_catch_up(void); /* runs the handlers that have waited; -1 if there is an exception */
+
+/* Between these two, debuggers, profilers and torch.compile see nothing, sites are the job's, and signal
+ * handlers wait. */
 struct cover {
     PyObject *compiler;
     void *jobs_frame;
+    bool holds_signals;
 };
 struct cover quiet_cover(void);
 void quiet_uncover(struct cover cover);
@@ -42,7 +54,7 @@ void quiet_uncover(struct cover cover);
 /* A look in the middle of an operator would find the probe's own variables. If this is true, it follows later. */
 bool around_defers_rise(void);
 int run_rise_callback(void *unused);
-void frames_offer_to_tap(void), watch_no_more(void), trace_no_more(void);
+void frames_offer_to_tap(void), watch_no_more(void), await_no_more(void);
 PyObject *frame_code(PyObject *frame);
 void *frames_hide_probe(void); /* returns what the next one takes */
 void frames_show_probe(void *hidden_before);
@@ -53,9 +65,10 @@ void frames_show_probe(void *hidden_before);
     X(find_collector, METH_VARARGS) X(set_collector_count, METH_O) X(on_fault, METH_O)            \
     X(shield, METH_O) X(quietly, METH_VARARGS) X(thoroughly, METH_O) X(on_rise, METH_O)           \
     X(retire, METH_NOARGS) X(watch, METH_VARARGS) X(walk, METH_VARARGS) X(attributes, METH_O)     \
-    X(trace_lines, METH_VARARGS) X(traced_lines, METH_NOARGS) X(is_running, METH_O)               \
+    X(find_main_thread, METH_O) X(guard_resize, METH_O) X(is_running, METH_O)                     \
     X(has_raised, METH_NOARGS) X(pace, METH_VARARGS) X(watch_like, METH_O) X(as_method, METH_O)  \
-    X(around, METH_VARARGS) X(resume, METH_NOARGS) X(withdraw, METH_NOARGS)
+    X(around, METH_VARARGS) X(resume, METH_NOARGS) X(withdraw, METH_NOARGS)                       \
+    X(await_statement, METH_VARARGS)
 #define DECLARE(name, flags) PyObject *guest_##name(PyObject *, PyObject *);
 GUEST_FUNCTIONS(DECLARE)
 

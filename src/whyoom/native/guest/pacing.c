@@ -39,7 +39,7 @@ static void collect(bool full)
 
 static int run_collection(void *unused UNUSED)
 {
-    if (!quiet_is_busy())
+    if (!quiet_is_busy() && in_main_interpreter())
         tap->run_collection(collect, false);
     requested = false;
     return 0;

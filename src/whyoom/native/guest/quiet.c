@@ -5,10 +5,10 @@
 #include <pthread.h>
 
 static PyObject *fault_handler, *compiler_switch, *rise_callback;
-static bool busy, retired;
+static bool busy, is_catching_up, retired;
 static pthread_t busy_thread;
 
-/* Leaves the exception set only if it is the job's own, as from Ctrl-C or a signal handler. */
+/* Leaves the exception set only if it is the job's own, as one that another thread has sent to this one. */
 static void sort_out_exception(void)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception))
@@ -41,7 +41,7 @@ static void call(PyObject *callback, PyObject *first, PyObject *second, PyObject
 
 struct cover quiet_cover(void)
 {
-    struct cover cover = {.jobs_frame = frames_hide_probe()};
+    struct cover cover = {.jobs_frame = frames_hide_probe(), .holds_signals = signals_hold()};
     if (PyThreadState_EnterTracing)
         PyThreadState_EnterTracing(PyThreadState_Get());
     cover.compiler = compiler_switch ? PyObject_CallFunctionObjArgs(compiler_switch, NONE, NULL) : NULL;
@@ -59,12 +59,14 @@ void quiet_uncover(struct cover cover)
     if (PyThreadState_LeaveTracing)
         PyThreadState_LeaveTracing(PyThreadState_Get());
     frames_show_probe(cover.jobs_frame);
+    if (cover.holds_signals)
+        signals_release();
     PyErr_Restore(type, error, traceback);
 }
 
 int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count)
 {
-    if (busy || retired || !generations)
+    if (busy || retired || !generations || !in_main_interpreter())
         return 0;
     busy = true, busy_thread = pthread_self();
     collector_suspend();
@@ -75,12 +77,18 @@ int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     collector_resume();
-    busy = false;
     PyErr_Restore(type, error, traceback);
-    return type ? -1 : 1;
+    /* Still as busy, so that the probe's own allocations do not call for another look. */
+    is_catching_up = true;
+    bool has_raised = cover.holds_signals ? signals_catch_up() < 0 : type != NULL;
+    busy = is_catching_up = false;
+    return has_raised ? -1 : 1;
 }
 
 bool quiet_is_busy(void) { return busy; }
+
+/* A handler may wait for another thread, which must then not be waiting for the probe. */
+bool quiet_is_busy_elsewhere(void) { return busy && !is_catching_up && !pthread_equal(busy_thread, pthread_self()); }
 
 PyObject *guest_quietly(PyObject *self UNUSED, PyObject *arguments)
 {
@@ -99,7 +107,7 @@ static void in_child(void)
 {
     if (busy && !pthread_equal(busy_thread, pthread_self())) {
         collector_abandon();
-        busy = false;
+        busy = is_catching_up = false;
     }
 }
 
@@ -164,7 +172,7 @@ PyObject *guest_resume(PyObject *self UNUSED, PyObject *none UNUSED)
 PyObject *guest_withdraw(PyObject *self UNUSED, PyObject *none UNUSED)
 {
     watch_no_more();
-    trace_no_more();
+    await_no_more();
     tap->on_rise = NULL;
     Py_DecRef(store(&rise_callback, NULL));
     return store(&fault_handler, NULL);

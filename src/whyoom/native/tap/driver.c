@@ -1,10 +1,11 @@
 /* Device memory that a program takes straight from CUDA, in whatever language.
  *
  * Few programs link to these functions. Most fetch them with dlsym or cuGetProcAddress, so those two hand
- * out the tap's in their place. */
+ * out a stand-in of the tap's, which calls exactly what the program would have been given. */
 #include "internal.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { OUT_OF_MEMORY = 2, NO_DRIVER = 34, VERSION_OF_V2 = 3020, FIRST_UNKNOWN_VERSION = 14000 };
@@ -35,13 +36,19 @@ static void *real(enum function function)
     return functions[function].real;
 }
 
+static bool is_in(const char *library, void *address)
+{
+    Dl_info found;
+    return dladdr(address, &found) && strstr(found.dli_fname, library);
+}
+
 /* A process may hold two versions of the runtime, each with its own last error, and a caller must get its own.
  * Anything else that came first, such as another preloaded library, comes first for every caller. */
 static void *real_for(enum function function, void *caller)
 {
     Dl_info found;
     void *first = real(function);
-    if (function > FREE || !first || !dladdr(first, &found) || !strstr(found.dli_fname, "libcudart.so.") || !dladdr(caller, &found))
+    if (function > FREE || !first || !is_in("libcudart.so.", first) || !dladdr(caller, &found))
         return first;
     void *library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD), *its = library ? symbols_in(library, functions[function].name) : NULL;
     if (library)
@@ -54,11 +61,7 @@ static void *real_for(enum function function, void *caller)
 static THREAD_LOCAL bool within;
 
 /* PyTorch's allocator is heard block by block, which says more than its segments would. */
-static bool is_pytorchs(void *caller)
-{
-    Dl_info found;
-    return dladdr(caller, &found) && strstr(found.dli_fname, "libc10_cuda");
-}
+static bool is_pytorchs(void *caller) { return is_in("libc10_cuda", caller); }
 
 static int current_device(void)
 {
@@ -69,9 +72,10 @@ static int current_device(void)
     return get && !get(&device) ? device : 0;
 }
 
-static int ask(enum function function, uint64_t *result, size_t size, const int *properties, uint64_t flags, void *caller)
+typedef int allocator(uint64_t *, size_t, const int *, uint64_t);
+
+static int ask(allocator *call, uint64_t *result, size_t size, const int *properties, uint64_t flags)
 {
-    int (*call)(uint64_t *, size_t, const int *, uint64_t) = real_for(function, caller);
     bool was_within = within;
     within = true;
     int error = call ? call(result, size, properties, flags) : NO_DRIVER;
@@ -80,10 +84,10 @@ static int ask(enum function function, uint64_t *result, size_t size, const int 
 }
 
 /* The runtime keeps a refusal as its last error, where the job would find it after a call that succeeded. */
-static void forget_refusal(void *caller)
+static void forget_refusal(void *call)
 {
     Dl_info found;
-    void *library = dladdr(real_for(MALLOC, caller), &found) ? dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *library = dladdr(call, &found) ? dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     int (*take_last_error)(void) = library ? symbols_in(library, "cudaGetLastError") : NULL;
     if (take_last_error)
         take_last_error();
@@ -92,25 +96,24 @@ static void forget_refusal(void *caller)
     dlerror();
 }
 
-static int allocate(enum function function, uint64_t *result, size_t size, const int *properties, uint64_t flags, void *caller)
+static int allocate(allocator *call, uint64_t *result, size_t size, const int *properties, uint64_t flags, void *caller)
 {
     enum { LOCATION_TYPE = 2, LOCATION, ON_DEVICE = 1 };
-    int error = ask(function, result, size, properties, flags, caller);
+    int error = ask(call, result, size, properties, flags);
     if (within || !size || is_pytorchs(caller) || (properties && properties[LOCATION_TYPE] != ON_DEVICE))
         return error;
     if (error == OUT_OF_MEMORY && pacer_relieve()) {
-        error = ask(function, result, size, properties, flags, caller);
-        if (!error && function == MALLOC)
-            forget_refusal(caller);
+        error = ask(call, result, size, properties, flags);
+        if (!error)
+            forget_refusal(call);
     }
     if (!error || error == OUT_OF_MEMORY)
         note_direct_allocation(properties ? properties[LOCATION] : current_device(), error ? 0 : *result, size);
     return error;
 }
 
-static int release(enum function function, uint64_t address, void *caller)
+static int release(int (*call)(uint64_t), uint64_t address)
 {
-    int (*call)(uint64_t) = real_for(function, caller);
     if (!within && address)
         note_direct_release(address);
     bool was_within = within;
@@ -120,45 +123,70 @@ static int release(enum function function, uint64_t address, void *caller)
     return error;
 }
 
-#define CALLER __builtin_return_address(0)
-EXPORT int cudaMalloc(uint64_t *address, size_t size) { return allocate(MALLOC, address, size, NULL, 0, CALLER); }
-EXPORT int cuMemAlloc_v2(uint64_t *address, size_t size) { return allocate(ALLOC, address, size, NULL, 0, CALLER); }
-EXPORT int cudaFree(uint64_t address) { return release(FREE, address, CALLER); }
-EXPORT int cuMemFree_v2(uint64_t address) { return release(MEM_FREE, address, CALLER); }
-EXPORT int cuMemRelease(uint64_t handle) { return release(RELEASE, handle, CALLER); }
+static void *in_place_of(enum function function, void *found);
 
-EXPORT int cuMemCreate(uint64_t *handle, size_t size, const int *properties, uint64_t flags)
+static int get_address(int (*call)(const char *, void **, int, uint64_t, void *), const char *name, void **found, int version,
+                       uint64_t flags, void *status)
 {
-    return allocate(CREATE, handle, size, properties, flags, CALLER);
-}
-
-static void *in_place_of(enum function function, void *found)
-{
-    if (!functions[function].real && found != functions[function].own)
-        functions[function].real = found;
-    /* A second copy of the runtime has a state of its own, and is heard when it calls the driver. */
-    return functions[function].real == found ? functions[function].own : found;
-}
-
-static int get_address(enum function getter, const char *name, void **found, int version, uint64_t flags, void *status)
-{
-    int (*call)(const char *, void **, int, uint64_t, void *) = real(getter);
     int error = call ? call(name, found, version, flags, status) : NO_DRIVER;
     for (enum function function = ALLOC; !error && *found && version < FIRST_UNKNOWN_VERSION && function < FUNCTIONS; function++) {
         bool is_getter = function >= GET && !strcmp(name, "cuGetProcAddress") && (function == GET_V2) == (version >= 12000);
-        if (is_getter || (version >= VERSION_OF_V2 && !strcmp(name, functions[function].generic))) {
-            functions[function].real = functions[function].real || *found == functions[function].own ? functions[function].real : *found;
-            *found = functions[function].own;
-        }
+        if (is_getter || (version >= VERSION_OF_V2 && !strcmp(name, functions[function].generic)))
+            *found = in_place_of(function, *found);
     }
     return error;
 }
 
-EXPORT int cuGetProcAddress(const char *name, void **found, int version, uint64_t flags) { return get_address(GET, name, found, version, flags, NULL); }
+/* The eight functions, under names with an ending. `TARGET(function, copy)` is what each calls. */
+#define CALLER __builtin_return_address(0)
+#define DEFINE(LINKAGE, ending, TARGET, copy)                                                                                       \
+    LINKAGE int cudaMalloc##ending(uint64_t *to, size_t size) { return allocate(TARGET(MALLOC, copy), to, size, NULL, 0, CALLER); }    \
+    LINKAGE int cuMemAlloc_v2##ending(uint64_t *to, size_t size) { return allocate(TARGET(ALLOC, copy), to, size, NULL, 0, CALLER); }  \
+    LINKAGE int cuMemCreate##ending(uint64_t *to, size_t size, const int *properties, uint64_t flags)                               \
+    {                                                                                                                               \
+        return allocate(TARGET(CREATE, copy), to, size, properties, flags, CALLER);                                                 \
+    }                                                                                                                               \
+    LINKAGE int cudaFree##ending(uint64_t address) { return release(TARGET(FREE, copy), address); }                                 \
+    LINKAGE int cuMemFree_v2##ending(uint64_t address) { return release(TARGET(MEM_FREE, copy), address); }                         \
+    LINKAGE int cuMemRelease##ending(uint64_t handle) { return release(TARGET(RELEASE, copy), handle); }                            \
+    LINKAGE int cuGetProcAddress##ending(const char *name, void **found, int version, uint64_t flags)                               \
+    {                                                                                                                               \
+        return get_address(TARGET(GET, copy), name, found, version, flags, NULL);                                                   \
+    }                                                                                                                               \
+    LINKAGE int cuGetProcAddress_v2##ending(const char *name, void **found, int version, uint64_t flags, void *status)              \
+    {                                                                                                                               \
+        return get_address(TARGET(GET_V2, copy), name, found, version, flags, status);                                              \
+    }
 
-EXPORT int cuGetProcAddress_v2(const char *name, void **found, int version, uint64_t flags, void *status)
+/* Those that a program links to. */
+#define LINKED(function, copy) real_for(function, CALLER)
+DEFINE(EXPORT, , LINKED, 0)
+
+/* One name may stand for several functions: the driver's, and a quota's in front of it. Each gets a stand-in. */
+enum { COPIES = 3 };
+static void *_Atomic fetched[COPIES][FUNCTIONS];
+#define FETCHED(function, copy) fetched[copy][function]
+DEFINE(static, _0, FETCHED, 0)
+DEFINE(static, _1, FETCHED, 1)
+DEFINE(static, _2, FETCHED, 2)
+
+#define LIST(ending)                                                                                                  \
+    {                                                                                                                 \
+        [MALLOC] = cudaMalloc##ending, [FREE] = cudaFree##ending, [ALLOC] = cuMemAlloc_v2##ending,                    \
+        [MEM_FREE] = cuMemFree_v2##ending, [CREATE] = cuMemCreate##ending, [RELEASE] = cuMemRelease##ending,          \
+        [GET] = cuGetProcAddress##ending, [GET_V2] = cuGetProcAddress_v2##ending,                                     \
+    }
+static void *const stand_ins[COPIES][FUNCTIONS] = {LIST(_0), LIST(_1), LIST(_2)};
+
+/* With no stand-in left, the program gets the function itself, and goes unheard. */
+static void *in_place_of(enum function function, void *found)
 {
-    return get_address(GET_V2, name, found, version, flags, status);
+    for (int copy = 0; copy < COPIES && found != functions[function].own && found != stand_ins[copy][function]; copy++) {
+        void *taken_by = NULL;
+        if (atomic_compare_exchange_strong(&fetched[copy][function], &taken_by, found) || taken_by == found)
+            return stand_ins[copy][function];
+    }
+    return found;
 }
 
 bool driver_stands_in(void *library, const char *name, void **found)
@@ -166,10 +194,10 @@ bool driver_stands_in(void *library, const char *name, void **found)
     for (enum function function = 0; function < FUNCTIONS; function++) {
         if (strcmp(name, functions[function].name))
             continue;
-        *found = symbols_in(library, name);
+        *found = symbols_as_for_the_job(library, name);
         if (*found == functions[function].own && !real(function))
             *found = symbols_in(RTLD_NEXT, name); /* nothing, with the error that the job would have had */
-        else if (*found && getenv("WHYOOM_CARD") && real(function))
+        else if (*found && is_in("libcudart", *found) && getenv("WHYOOM_CARD") && real(function))
             *found = functions[function].own; /* the virtual card comes before any real runtime */
         else if (*found)
             *found = in_place_of(function, *found);

@@ -14,6 +14,8 @@
 #define OUT_OF_LINE __attribute__((noinline))
 #define LEAST_REGION ((size_t)1 << 20) /* of TensorFlow's pool */
 
+typedef void *mapper(void *, size_t, int, int, int, off_t);
+
 static struct {
     void *(*malloc)(size_t);
     void *(*calloc)(size_t, size_t);
@@ -24,7 +26,7 @@ static struct {
     int (*posix_memalign)(void **, size_t, size_t);
     void (*free)(void *);
     size_t (*usable_size)(void *);
-    void *(*mmap)(void *, size_t, int, int, int, off_t);
+    mapper *mmap, *mmap64;
     int (*munmap)(void *, size_t);
     void *(*mremap)(void *, size_t, size_t, int, ...);
 } next;
@@ -61,7 +63,7 @@ static bool resolve(void)
         return false;
     state = RESOLVING;
 #define FIND(name) next.name = symbols_next(#name)
-    FIND(mmap), FIND(munmap), FIND(mremap), FIND(malloc), FIND(calloc), FIND(realloc), FIND(free);
+    FIND(mmap), FIND(mmap64), FIND(munmap), FIND(mremap), FIND(malloc), FIND(calloc), FIND(realloc), FIND(free);
     FIND(memalign), FIND(aligned_alloc), FIND(valloc), FIND(posix_memalign);
     next.usable_size = symbols_next("malloc_usable_size");
     /* Asking one allocator for the size of another's memory would crash, so then only forward. */
@@ -217,14 +219,14 @@ static int find_callers(struct dl_phdr_info *library, size_t size, void *unused)
     return 0;
 }
 
-static void *map(void *address, size_t size, int access, int flags, int file, off_t offset, void *from)
+static void *map(mapper **real, void *address, size_t size, int access, int flags, int file, off_t offset, void *from)
 {
     ready();
-    void *memory = next.mmap ? next.mmap(address, size, access, flags, file, offset)
-                             : (void *)syscall(SYS_mmap, address, size, access, flags, file, offset);
+    void *memory = *real ? (*real)(address, size, access, flags, file, offset)
+                         : (void *)syscall(SYS_mmap, address, size, access, flags, file, offset);
     /* The kernel refuses to map a checkpoint larger than its RAM, lest every page be changed. A trial reads hardly any. */
     if (memory == MAP_FAILED && errno == ENOMEM && !(flags & (MAP_ANONYMOUS | MAP_NORESERVE)) && getenv("WHYOOM_TRIAL"))
-        return map(address, size, access, flags | MAP_NORESERVE, file, offset, from);
+        return map(real, address, size, access, flags | MAP_NORESERVE, file, offset, from);
     if (memory == MAP_FAILED)
         return memory;
     if (flags & MAP_FIXED)
@@ -242,12 +244,12 @@ static void *map(void *address, size_t size, int access, int flags, int file, of
 
 EXPORT void *mmap(void *address, size_t size, int access, int flags, int file, off_t offset)
 {
-    return map(address, size, access, flags, file, offset, __builtin_return_address(0));
+    return map(&next.mmap, address, size, access, flags, file, offset, __builtin_return_address(0));
 }
 
 EXPORT void *mmap64(void *address, size_t size, int access, int flags, int file, off64_t offset)
 {
-    return map(address, size, access, flags, file, offset, __builtin_return_address(0));
+    return map(&next.mmap64, address, size, access, flags, file, offset, __builtin_return_address(0));
 }
 
 EXPORT int munmap(void *address, size_t size)

@@ -60,6 +60,7 @@ extern bool symbols_are_late; /* the tap was not preloaded, so it is not ahead o
 void *symbols_own(const char *name);
 void *symbols_next(const char *name);
 void *symbols_in(void *library, const char *name);
+void *symbols_as_for_the_job(void *library, const char *name);
 void *symbols_find(const char *name, void *own);
 
 /* Defines a function under another library's name for it, and `real_function()` to find that library's. */

@@ -24,6 +24,23 @@ void *symbols_in(void *library, const char *name)
     return found;
 }
 
+/* Another preloaded library may stand in for dlsym too, as a GPU quota does. The job's look-ups are its to answer. */
+static finder *next_dlsym(void)
+{
+    static finder *_Atomic next;
+    if (!next) {
+        finder *found = symbols_in(RTLD_NEXT, "dlsym");
+        next = found ? found : real_dlsym();
+    }
+    return next;
+}
+
+void *symbols_as_for_the_job(void *library, const char *name)
+{
+    void *volatile found = next_dlsym()(library, name);
+    return found;
+}
+
 static const void *library_of(const void *address)
 {
     Dl_info found;
@@ -95,6 +112,6 @@ EXPORT __attribute__((optimize("O2"))) void *dlsym(void *library, const char *na
     if (own)
         return own == (void *)-1 ? NULL : own;
     if (symbols_redirect_malloc && library != RTLD_NEXT && library != RTLD_DEFAULT)
-        return hooks_in_place_of(symbols_in(library, name));
-    return real_dlsym()(library, name);
+        return hooks_in_place_of(symbols_as_for_the_job(library, name));
+    return next_dlsym()(library, name);
 }

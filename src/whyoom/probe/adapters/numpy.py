@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from .. import guest
 from .base import Adapter, Array
 
 TYPE_CHECKING = False
@@ -21,6 +22,7 @@ class NumPy(Adapter):
         super().__init__(probe)
         self._ndarray = sys.modules["numpy"].ndarray
         self.types = (self._ndarray,)
+        guest.guard_resize(self._ndarray.resize)
 
     def _get(self, array: Any, name: str) -> Any:
         """A subclass may override any attribute."""

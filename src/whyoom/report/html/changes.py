@@ -36,9 +36,9 @@ def _peaks(diff: Diff) -> list[str]:
     return [name(pool.before, pool.after) for pool in diff.pools]
 
 
-def fix_to_html(fix: Fix, patch: bytes) -> bytes:
+def fix_to_html(fix: Fix, patch: str) -> bytes:
     before, after = ({pool.name: pool for pool in report.pools} for report in (fix.before, fix.after))
-    lines = patch.decode(errors="replace").split("\n")[:-1]
+    lines = patch.split("\n")[:-1]
     return render(
         "fix.html",
         None,

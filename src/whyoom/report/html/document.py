@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from whyoom import __version__
 from whyoom.errors import WhyoomError
+from whyoom.redaction import redacted
 from whyoom.report.html.owners import OWNERS, stacked
 from whyoom.report.page import describe_ranks, harmless, short
 from whyoom.units import counted, format_ranks, format_size
@@ -28,6 +29,7 @@ COMPILE_AT_ONCE = "//# allFunctionsCalledOnLoad\n"
 
 def render(template: str, data: dict[str, object] | None, **values: object) -> bytes:
     """`data` is for the charts. A page without any carries no script."""
+    data, values = redacted((data, values))  # a page also quotes the recording itself
     encoded = json.dumps({**(data or {}), "owners": OWNERS}, separators=(",", ":")).replace("<", "\\u003c")
     values |= {"policy": POLICY, "data": Markup(encoded), "script": None}
     if data:

@@ -1,0 +1,29 @@
+"""Which lines have run, read from the counters by which Python 3.11 and later choose what to optimise.
+
+A line trace would tell too, but a job behaves differently under one: `ndarray.resize` raises, for example.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
+_CACHE = 0  # in `co_code`, this stands in each word that belongs to the instruction before it
+_WORD = 2
+
+
+def lines_that_ran(code: CodeType) -> set[int]:
+    """Lines that have run often are all there, unless they neither call, compute nor look anything up."""
+    if sys.version_info < (3, 11):
+        return set()
+    plain = code.co_code
+    used, unused = (each._co_code_adaptive for each in (code, code.replace()))  # type: ignore[attr-defined]
+    lines = set()
+    for start, end, line in code.co_lines():
+        for offset in range(start, end, _WORD):
+            if line and plain[offset] == _CACHE and used[offset : offset + _WORD] != unused[offset : offset + _WORD]:
+                lines.add(line)
+    return lines
