@@ -43,7 +43,7 @@ lint: $(VENV)/.whyoom
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	for library in tap guest card; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
+	for library in tap guest card retry; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
 
 # The probe under other interpreters, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
 test-pythons: $(VENV)/.whyoom

@@ -40,6 +40,7 @@ setup(
     ext_modules=[
         library("whyoom.native.libwhyoom_tap", "tap"),
         library("whyoom.probe.guest", "guest"),
+        library("whyoom.native.libwhyoom_retry", "retry"),
         # Once a library of this name is loaded, the real driver never is.
         library("whyoom.native.libwhyoom_card", "card", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"),
     ]

@@ -29,6 +29,17 @@ MIB, GIB = 1 << 20, 1 << 30
 STEADY = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
+AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
+# The kernel allows one more user namespace, and becoming an ordinary user takes it.
+ONE_MORE = ["unshare", "--map-root-user", "sh", "-c", 'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
+SITUATIONS = {
+    "as root, overlay": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "overlay"]),
+    "as root, copy": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "copy"]),
+    "as a user, with namespaces": (AS_A_USER, ["--sandbox", "overlay"]),
+    "as a user, without namespaces": ([*ONE_MORE, *AS_A_USER], []),
+}
+
+
 _ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
 # For whichever worker is free first.
 _ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
@@ -206,6 +217,24 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path)
+
+
+class Trial:
+    def __init__(self, bench, prefix, options):
+        self.bench, self.command = bench, [*prefix, *WHYOOM, "run", "--json", "report.json", "--gpu", "t4", *options]
+
+    def start(self, *job, **more):
+        return self.bench.start(*self.command, *job, **more)
+
+    def __call__(self, *job, **more):
+        return self.bench.finish(self.start(*job, **more))
+
+
+@pytest.fixture(params=SITUATIONS)
+def trial(request, bench):
+    prefix, options = SITUATIONS[request.param]
+    require(subprocess.run([*prefix, "true"]).returncode == 0, "user namespaces")
+    return Trial(bench, prefix, options)
 
 
 @pytest.fixture

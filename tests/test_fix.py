@@ -7,8 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from conftest import JOBS, MIB, STEADY, WHYOOM, Result, contract, cuda_python, require, shed
-from test_sandbox import SITUATIONS
+from conftest import JOBS, MIB, SITUATIONS, STEADY, WHYOOM, Result, contract, cuda_python, require, shed
 
 # Without PyTorch a trial takes a second.
 SLICES = """

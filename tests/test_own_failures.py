@@ -7,13 +7,14 @@ from conftest import WHYOOM, require
 
 from whyoom import cli
 
-ON_A_SMALL_DISK = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m x disk; exec "$@"']
+ON_A_SMALL_DISK = ["unshare", "--map-root-user", "--mount", "sh", "-ec", 'mount -t tmpfs -o size=1m x disk; exec "$@"']
+# What fills it is bounded, so that no real disk fills if the write lands elsewhere.
 FILLS_THE_DISK = """
     import os, time, numpy
 
     kept = numpy.ones(5 << 20)
     time.sleep(0.5)
-    os.system("cat /dev/zero > $WHYOOM_RECORDING/filler 2> /dev/null")
+    os.system("head -c 4M /dev/zero > $WHYOOM_RECORDING/filler 2> /dev/null")
     time.sleep(0.5)
 """
 
@@ -44,8 +45,8 @@ def test_nothing_is_concluded_from_one(bench, on_a_small_disk, arguments, status
 
 
 def test_nor_from_a_trial_whose_scratch_folder_filled(bench, on_a_small_disk):
-    job = ["sh", "-c", "cat /dev/zero > saved; true"]
-    result = on_a_small_disk("fix", "--sandbox", "overlay", *job, env={"TMPDIR": str(bench.folder / "disk")})
+    job = ["sh", "-c", "head -c 4M /dev/zero > saved; true"]
+    result = on_a_small_disk("fix", *job, env={"TMPDIR": str(bench.folder / "disk")})
 
     assert (result.status, result.stdout) == (2, "")
     assert "TMPDIR" in result.stderr.splitlines()[-1]

@@ -9,19 +9,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import JOBS, WHYOOM, marked_line, require
+from conftest import AS_A_USER, JOBS, WHYOOM, marked_line, require
 
 from whyoom.supervisor.trial import mirror
-
-AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
-# The kernel allows one more user namespace, and becoming an ordinary user takes it.
-ONE_MORE = ["unshare", "--map-root-user", "sh", "-c", 'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
-SITUATIONS = {
-    "as root, overlay": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "overlay"]),
-    "as root, copy": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "copy"]),
-    "as a user, with namespaces": (AS_A_USER, ["--sandbox", "overlay"]),
-    "as a user, without namespaces": ([*ONE_MORE, *AS_A_USER], []),
-}
 
 TRAINS = """
     import ctypes, os, shutil, subprocess
@@ -76,17 +66,6 @@ STRAYS = """
 """
 
 
-@pytest.fixture(params=SITUATIONS)
-def trial(request, bench):
-    prefix, options = SITUATIONS[request.param]
-    require(subprocess.run([*prefix, "true"]).returncode == 0, "user namespaces")
-
-    def run(*command, **more):
-        return bench.bare(*prefix, *WHYOOM, "run", "--json", "report.json", "--gpu", "t4", *options, *command, **more)
-
-    return run
-
-
 def checkpoints(parent):
     folder = parent / "checkpoints"
     for name in ("last.pt", "best.pt", "step-100/model.pt", "step-200/model.pt", "step-300/model.pt"):
@@ -110,6 +89,23 @@ def test_a_job_that_overwrites_and_prunes_sees_its_changes_and_the_user_sees_non
     assert result.stdout == "['best.pt', 'last.pt', 'step-200', 'step-400'] rubbish 0\n", result.stderr
     assert state_of(folder) == before
     assert list(temporary.iterdir()) == []
+
+
+def test_a_file_on_stdin_or_another_descriptor_is_read_and_never_changed(bench, trial):
+    data = bench.script("precious", "data")
+    script = bench.script("""
+        import contextlib, sys
+
+        print(sys.stdin.read())
+        for name in ("/dev/stdin", f"/dev/fd/{sys.argv[1]}"):
+            with contextlib.suppress(OSError), open(name, "r+") as file:
+                file.write("rubbish")
+    """)
+    with data.open("r+") as stdin, data.open() as other:
+        os.lseek(stdin.fileno(), 3, os.SEEK_SET)
+        result = bench.finish(trial.start(script, other.fileno(), stdin=stdin, pass_fds=[other.fileno()]), None)
+
+    assert (result.stdout, data.read_text()) == ("cious\n", "precious")
 
 
 def test_no_other_way_leads_to_the_users_files(bench, trial, tmp_path_factory):

@@ -1,7 +1,7 @@
 """Runs one job in trial after trial, each with its own remedies and patches, and reads what happened."""
 
+import contextlib
 import statistics
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -20,6 +20,7 @@ from whyoom.supervisor.signals import pending_interruption
 from whyoom.supervisor.sources import LONGEST_LINE, read_lines
 from whyoom.supervisor.supervise import Options, Supervisor
 from whyoom.supervisor.trial import STDERR, STDOUT, Plan
+from whyoom.supervisor.trial.scratch import Scratch
 from whyoom.units import MIB
 
 MOST_OUTPUT = 8 * MIB  # of each stream is compared; reading more would take longer than a trial
@@ -112,8 +113,8 @@ def measure(
     """One trial, recorded in `out`."""
     remedies = options.remedies + treatment.remedies
     options = replace(options, steps=bounds.steps, seconds=bounds.seconds, remedies=remedies)
-    with tempfile.TemporaryDirectory(prefix="whyoom-") as scratch:
-        kept = Path(scratch).resolve()
+    with contextlib.closing(Scratch()) as scratch:
+        kept = scratch.new_folder()
         plan = replace(plan, results=kept, edits=treatment.edits)
         supervisor = Supervisor(command, out, options, plan)
         end = supervisor.supervise()

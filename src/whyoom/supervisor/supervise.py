@@ -75,7 +75,10 @@ class Supervisor:
     def supervise(self, meanwhile: Callable[[], object] = bool) -> End:
         """`meanwhile` is called after every sample."""
         try:
-            return self._see_through(meanwhile)
+            end = self._see_through(meanwhile)
+            if self._trial:
+                self._trial.conclude()
+            return end
         finally:
             self._witness.dismiss()
             if self._trial:
@@ -117,6 +120,7 @@ class Supervisor:
 
         if trial:
             self._pid = launch.spawn(trial.sandbox.command, trial.environment(variables), prepare, streams)
+            trial.begin()
         else:
             self._pid = launch.spawn(self._command, variables, prepare, streams)
         return listener

@@ -19,11 +19,10 @@ from whyoom.supervisor import inherited, procfs
 from whyoom.supervisor.trial import kernel
 
 SHARE_OF_THE_FREE = 0.9  # the rest is what a job can take between two samples, before the kernel's killer wakes
-_SIGNAL_AT_PARENTS_DEATH = 1
 
 
 def main() -> None:
-    kernel.call("prctl", _SIGNAL_AT_PARENTS_DEATH, int(signal.SIGTERM), 0, 0, 0)
+    kernel.signal_at_parents_death(signal.SIGTERM)
     inherited.restore_locale()
     answer: Cell | str | int
     try:

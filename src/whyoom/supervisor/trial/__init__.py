@@ -1,16 +1,14 @@
 """A trial: the job runs for its memory and not for its results, in a sandbox and perhaps on virtual cards."""
 
-import contextlib
 import os
-import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from whyoom.errors import WhyoomError
 from whyoom.record.events import VirtualCard
-from whyoom.supervisor.trial import sandbox
+from whyoom.supervisor.trial import kernel, sandbox, scratch
 from whyoom.supervisor.trial.books import Books
 from whyoom.supervisor.trial.sandbox import Mechanism
 
@@ -27,6 +25,8 @@ class Plan:
     results: Path | None = None  # a folder that takes the job's output and its losses
     losses: bool = True  # reading them makes the job wait for its GPU
     edits: Mapping[Path, bytes] = field(default_factory=dict)  # what the job finds in place of these files
+    # Is shown the files that the job wrote, as `Sandbox.written` gives them, before they are deleted.
+    inspect: Callable[[dict[Path, Path]], None] | None = None
 
     @property
     def streams(self) -> tuple[Path, Path] | None:
@@ -40,26 +40,22 @@ class Trial:
     def __init__(self, plan: Plan, command: list[str], run: Path) -> None:
         self.plan = plan
         self.books: Books | None = None
-        self._folders: list[Path] = []
+        self._scratch = scratch.Scratch()
         try:
-            plain = not any(letter in tempfile.gettempdir() for letter in " :")  # LD_PRELOAD splits at these
+            plain = kernel.can_be_preloaded(tempfile.gettempdir())
             writable = [*filter(None, (run, plan.results))]
             if plan.card:
-                self.books = Books(self._new_folder(None if plain else "/tmp"), plan.card, plan.bottomless)
+                self.books = Books(self._scratch.new_folder(None if plain else "/tmp"), plan.card, plan.bottomless)
                 writable.append(self.books.folder)
-            self.sandbox = sandbox.choose(plan.mechanism, command, writable, plan.online, self._new_folder)
+            self.sandbox = sandbox.choose(plan.mechanism, command, writable, plan.online, self._scratch.new_folder)
             self.sandbox.has_real_gpus = plan.card is None
             for file, content in plan.edits.items():
                 self.sandbox.substitute(file, content)
         except BaseException as error:
-            self.close()
+            self._scratch.close()
             if isinstance(error, OSError):
                 raise WhyoomError(f"cannot prepare the trial in {tempfile.gettempdir()}: {error.strerror}") from None
             raise
-
-    def _new_folder(self, parent: str | None) -> Path:
-        self._folders.append(Path(tempfile.mkdtemp(prefix="whyoom-", dir=parent)).resolve())
-        return self._folders[-1]
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
         if self.plan.results:
@@ -74,12 +70,19 @@ class Trial:
             variables = {**variables, "CUDNN_CONV_WSCAP_DBG": "0"}
         return self.sandbox.environment(self.books.environment(variables))
 
+    def begin(self) -> None:
+        """Once the job has been started."""
+        if self.sandbox.gatekeeper:
+            self.sandbox.gatekeeper.start()
+
+    def conclude(self) -> None:
+        """Once it has ended."""
+        for folder in filter(None, (self.sandbox.scratch, self.plan.results)):
+            scratch.check_room(folder)
+        if self.plan.inspect:
+            self.plan.inspect(self.sandbox.written())
+
     def close(self) -> None:
-        for folder in self._folders:
-            # An overlay's own folders have no permissions, and the job may have left others like them.
-            for parent, names, _ in os.walk(folder):
-                for path in (os.path.join(parent, name) for name in names):
-                    if not os.path.islink(path):
-                        with contextlib.suppress(OSError):
-                            os.chmod(path, 0o700)
-            shutil.rmtree(folder, ignore_errors=True)
+        if self.sandbox.gatekeeper:
+            self.sandbox.gatekeeper.stop()
+        self._scratch.close()

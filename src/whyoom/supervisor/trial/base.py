@@ -2,14 +2,21 @@
 
 import contextlib
 import os
-import stat
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 from whyoom.errors import WhyoomError
 from whyoom.supervisor import shared
+from whyoom.supervisor.trial import inheritance, kernel, scratch
+from whyoom.supervisor.trial.gatekeeper import Gatekeeper
 
 SHM = Path(shared.SHM)
+# What a job may open in /dev. The second group is for a trial on the machine's real cards.
+DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "fuse")
+ACCELERATORS = ("nvidia*", "gdrdrv", "dxg", "kfd", "dri", "accel*", "neuron*")
+
+_RETRY = Path(__file__).resolve().parents[2] / "native" / "libwhyoom_retry.so"
 
 # Trackers work offline or not at all, so that a job which logs to one goes on without the network.
 _TRACKERS_OFF = {
@@ -19,8 +26,9 @@ _TRACKERS_OFF = {
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
     "SWANLAB_MODE": "disabled",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
-    "WHYOOM_TRIAL": "1",
 }
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 _WITHOUT_DOWNLOADS = {"USE_HUB_KERNELS": "NO"}  # else Transformers fails to fetch them once it sees a GPU
@@ -29,6 +37,7 @@ _WITHOUT_DOWNLOADS = {"USE_HUB_KERNELS": "NO"}  # else Transformers fails to fet
 class Sandbox:
     copied_to: Path | None = None  # the root of a copy of the user's folders
     has_real_gpus = False
+    gatekeeper: Gatekeeper | None = None  # once it is prepared, if it confines anything
 
     def __init__(self, command: list[str], writable: list[Path], online: bool, scratch: Path) -> None:
         """`writable` are the folders in which the job's writes are real."""
@@ -37,8 +46,13 @@ class Sandbox:
         self.folder = Path.cwd()
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
-        mlflow = {"MLFLOW_TRACKING_URI": (self.scratch / "mlruns").as_uri()}
-        variables = {**variables, **_TRACKERS_OFF, **mlflow}
+        store = (self.scratch / "mlruns").as_uri()
+        variables = {**variables, **_TRACKERS_OFF, "MLFLOW_TRACKING_URI": store, "MLFLOW_REGISTRY_URI": store}
+        variables[scratch.VARIABLE] = str(self.scratch)
+        link = self.scratch / _RETRY.name  # whyoom's own path may have a space, at which LD_PRELOAD splits
+        if self.gatekeeper and _RETRY.exists() and kernel.can_be_preloaded(link):
+            link.symlink_to(_RETRY)
+            variables["LD_PRELOAD"] = ":".join(filter(None, (variables.get("LD_PRELOAD"), str(link))))
         return variables if self.online else {**_WITHOUT_DOWNLOADS, **variables, **_OFFLINE}
 
     def prepare(self) -> None:
@@ -50,10 +64,22 @@ class Sandbox:
 
     def enter(self) -> None:
         """Runs in the child, just before the job's program replaces it."""
+        kernel.signal_at_parents_death(signal.SIGKILL)  # unwatched, a trial has no purpose and no end
+        if self.gatekeeper:
+            self.gatekeeper.hand_over(self.confine())
+            inheritance.seal_descriptors()
+            inheritance.give_up_the_machine()
+
+    def confine(self) -> int:
+        """Returns the descriptor for the gatekeeper."""
+        raise NotImplementedError
 
     def rehearse(self) -> None:
         """Runs in a child that then exits, and raises OSError if a job could not work in this sandbox."""
-        self.enter()
+
+    def written(self) -> dict[Path, Path]:
+        """After the job: each file that it wrote, by its own name for it, and where that really is."""
+        return {}
 
     def named_paths(self) -> Iterator[Path]:
         """Where the command's arguments may point, as in `--out /data/run` or `out=/data/run`."""
@@ -63,21 +89,11 @@ class Sandbox:
                     yield Path(argument.rpartition("=")[2]).expanduser().resolve()
 
 
-def seal_descriptors() -> None:
-    """An inherited descriptor leads past any sandbox. Those of folders are opened anew, from within it."""
-    for name in os.listdir("/proc/self/fd"):
-        try:
-            number, mode = int(name), os.fstat(int(name)).st_mode
-        except OSError:
-            continue
-        if number <= 2 or not os.get_inheritable(number):
-            continue
-        writes = os.lstat(f"/proc/self/fd/{name}").st_mode & stat.S_IWUSR  # the link has the descriptor's access
-        if stat.S_ISDIR(mode) or (stat.S_ISREG(mode) and writes):
-            path = os.readlink(f"/proc/self/fd/{name}")
-            sealed = os.open(path, os.O_RDONLY) if os.path.isdir(path) else os.open(os.devnull, os.O_RDWR)
-            os.dup2(sealed, number)
-            os.close(sealed)
+def files_under(folder: Path) -> Iterator[Path]:
+    """The regular ones, without following links."""
+    for parent, _, names in os.walk(folder):
+        paths = (Path(parent, name) for name in names)
+        yield from (path for path in paths if not os.path.islink(path) and os.path.isfile(path))
 
 
 def _download_caches() -> list[Path]:

@@ -4,6 +4,7 @@ import ctypes
 import os
 
 MOUNT_SETATTR, LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 442, 444, 445, 446
+_SIGNAL_AT_PARENTS_DEATH = 1
 
 Argument = int | str | bytes | os.PathLike[str] | None
 
@@ -15,6 +16,15 @@ def call(function: str, *arguments: Argument) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def signal_at_parents_death(number: int) -> None:
+    call("prctl", _SIGNAL_AT_PARENTS_DEATH, int(number), 0, 0, 0)
+
+
+def can_be_preloaded(path: str | os.PathLike[str]) -> bool:
+    """LD_PRELOAD splits at spaces and colons."""
+    return not any(letter in os.fspath(path) for letter in " :")
 
 
 def _converted(argument: Argument) -> object:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 from collections import deque
 from itertools import islice
 from pathlib import Path
@@ -50,6 +51,8 @@ def _mirror_folders(folder: Path, root: Path) -> list[tuple[int, Path]]:
                 queue.append(path)
             elif entry.is_file(follow_symlinks=False):
                 files.append((entry.stat().st_size, path))
+            elif stat.S_ISFIFO(entry.stat(follow_symlinks=False).st_mode):
+                os.mkfifo(inside(root, path))  # reading the real one would take what is meant for another
             else:
                 target = Path(os.path.realpath(path))
                 within = entry.is_symlink() and target.is_relative_to(folder)

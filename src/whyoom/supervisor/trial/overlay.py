@@ -5,24 +5,21 @@ Read-only comes first and covers everything, so a folder that gets no overlay re
 
 import contextlib
 import os
-import re
 import shutil
-import socket
 import struct
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from whyoom.supervisor.trial import kernel
-from whyoom.supervisor.trial.base import SHM, Sandbox, seal_descriptors
+from whyoom.supervisor.trial import folders, kernel, loopback, seccomp
+from whyoom.supervisor.trial.addresses import NAME_SERVICES
+from whyoom.supervisor.trial.base import SHM, Sandbox, files_under
+from whyoom.supervisor.trial.gatekeeper import Gatekeeper
 
-_NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
+_NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _HERE, _WITH_SUBMOUNTS, _READ_ONLY = -100, 0x8000, 1
-_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-
-_SYSTEM = {Path("/", name) for name in ("boot", "dev", "etc", "proc", "run", "snap", "sys", "usr", "var")}
-MOST_SIBLINGS = 64  # around a mount; of more, as in /home, only those on the way to the job's own folders
+_KERNELS_SETTINGS = (Path("/proc/sys"), Path("/proc/sysrq-trigger"), Path("/proc/irq"))
+_COVERED = "covers"  # a link beside each overlay's changes, to the folder that it covers
 
 
 class Overlay(Sandbox):
@@ -37,33 +34,55 @@ class Overlay(Sandbox):
         stand_in.write_bytes(content)
         shutil.copymode(file, stand_in)
 
-    def enter(self) -> None:
-        anchors = [self.folder, Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), *self.named_paths()]
-        privileged = _unshare(_NEW_MOUNTS | (0 if self.online else _NEW_NETWORK))
+    def prepare(self) -> None:
+        self.gatekeeper = Gatekeeper(guards_the_network=False)  # without --online, it has a network of its own
+        if not self.online and loopback.HOSTS.is_file():
+            self.substitute(loopback.HOSTS.resolve(), loopback.hosts())
+
+    def written(self) -> dict[Path, Path]:
+        written = {}
+        for link in (
+            link for each in filter(None, (self.scratch, self.shm_scratch)) for link in each.glob(f"*/{_COVERED}")
+        ):
+            upper = link.with_name("upper")
+            written |= {link.readlink() / file.relative_to(upper): file for file in files_under(upper)}
+        temporary = self.scratch / "tmp"
+        return written | {tempfile.gettempdir() / file.relative_to(temporary): file for file in files_under(temporary)}
+
+    def confine(self) -> int:
+        addresses = [] if self.online else loopback.real_addresses()
+        privileged = _unshare(_NEW_MOUNTS | _NEW_IPC | (0 if self.online else _NEW_NETWORK))
         _mount(None, "/", None, _RECURSIVE | _PRIVATE)
-        roots = _roots(anchors, privileged)
+        hidden = [*folders.uncovered_pipes(), *folders.other_devices(self.has_real_gpus)]
+        self._cover_folders(privileged)
+        for file, stand_in in self._substitutes.items():
+            _mount(stand_in, file, None, _BIND)
+        for file in hidden:
+            with contextlib.suppress(FileNotFoundError):
+                _mount(os.devnull, file, None, _BIND)
+        if not self.online:
+            loopback.start(addresses)
+        os.chdir(self.folder)  # the old working folder is the real one
+        return seccomp.install()
+
+    def _cover_folders(self, privileged: bool) -> None:
+        anchors = [self.folder, Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), *self.named_paths()]
+        roots = folders.to_cover(anchors, privileged)
         kept = [self.scratch, *filter(None, [self.shm_scratch]), *self.writable]
-        for folder in kept:
-            _mount(folder, folder, None, _BIND)
+        services = [Path(folder) for folder in NAME_SERVICES if os.path.isdir(folder)]  # an overlay hides sockets
+        for path in (*kept, *filter(os.path.exists, _KERNELS_SETTINGS)):
+            _mount(path, path, None, _BIND if path in kept else _BIND | _RECURSIVE)
         _set_read_only(Path("/"), True)
         for folder in (*kept, Path("/proc")):
             _set_read_only(folder, False)
         # Each overlay hides what is beneath it, so all is reached through descriptors from here on.
-        real = {folder: _held(folder) for folder in (*roots, *kept, SHM) if folder.is_dir()}
+        real = {folder: _held(folder) for folder in (*roots, *kept, *services, SHM) if os.path.isdir(folder)}
         for number, root in enumerate(roots):
             with contextlib.suppress(OSError, KeyError):
                 _cover(root, real[root], f"{real[self.scratch]}/{os.getpid()}-{number}", privileged)
         self._cover_shm(real, privileged)
-        for folder in (self.scratch, *self.writable):
-            _mount(real[folder], folder, None, _BIND)
-        for file, stand_in in self._substitutes.items():
-            _mount(stand_in, file, None, _BIND)
-        if not self.has_real_gpus:
-            _hide_real_gpus()
-        if not self.online:
-            _start_loopback()
-        os.chdir(self.folder)  # the old working folder is the real one
-        seal_descriptors()
+        for folder in (self.scratch, *self.writable, *services):
+            _mount(real[folder], folder, None, _BIND | _RECURSIVE if folder in services else _BIND)
 
     def _cover_shm(self, real: dict[Path, str], privileged: bool) -> None:
         if self.shm_scratch:
@@ -74,13 +93,16 @@ class Overlay(Sandbox):
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
         variables = super().environment(variables)
-        if Path(tempfile.gettempdir()).resolve() in _holding_a_mount():
-            variables["TMPDIR"] = tempfile.mkdtemp(dir=self.scratch)
+        if Path(tempfile.gettempdir()).resolve() in folders.holding_a_mount():
+            (self.scratch / "tmp").mkdir()
+            variables["TMPDIR"] = str(self.scratch / "tmp")
+        if not self.online:
+            variables |= {name: "lo" for name in loopback.INTERFACE_VARIABLES if name in variables}
         return variables
 
     def rehearse(self) -> None:
         was_writable = os.access(self.folder, os.W_OK)
-        self.enter()
+        self.confine()
         try:
             if was_writable:
                 tempfile.TemporaryFile(dir=self.folder).close()
@@ -116,57 +138,10 @@ def _held(folder: Path) -> str:
 def _cover(root: Path, real: str, layers: str, privileged: bool) -> None:
     os.makedirs(f"{layers}/work")
     os.mkdir(f"{layers}/upper")
+    os.symlink(root, f"{layers}/{_COVERED}")
     os.chmod(f"{layers}/upper", os.stat(real).st_mode | 0o700)
     options = f"lowerdir={real},upperdir={layers}/upper,workdir={layers}/work"
     try:
         _mount("overlay", root, "overlay", 0, f"{options},{'redirect_dir=on' if privileged else 'userxattr'}")
     except OSError:  # root in someone else's user namespace has only an ordinary user's overlays
         _mount("overlay", root, "overlay", 0, f"{options},userxattr")
-
-
-def _holding_a_mount() -> set[Path]:
-    """An overlay cannot cover these."""
-    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
-    points = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split()[4]) for line in lines)
-    return {parent for point in points for parent in Path(os.fsdecode(point)).parents}
-
-
-def _roots(anchors: list[Path], privileged: bool) -> list[Path]:
-    """The folders to cover, parents first."""
-    holds_a_mount = _holding_a_mount()
-    on_the_way = {folder for anchor in anchors for folder in (anchor, *anchor.parents)}
-
-    def around_mounts(folder: Path) -> Iterator[Path]:
-        if folder not in holds_a_mount:
-            yield folder
-            return
-        with contextlib.suppress(OSError):
-            children = [Path(entry.path) for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False)]
-            few = len(children) <= MOST_SIBLINGS and not _SYSTEM.intersection((folder, *folder.parents))
-            for child in children:
-                if (child in on_the_way and child != Path("/dev")) or (few and child not in _SYSTEM):
-                    yield from around_mounts(child)
-
-    roots = set(around_mounts(Path("/")))
-    # In a user namespace, an overlay cannot make a writable copy of someone else's folder on the way down.
-    for anchor in () if privileged else anchors:
-        foreign = next((folder for folder in (anchor, *anchor.parents) if _is_foreign(folder)), None)
-        if foreign and foreign not in holds_a_mount and not foreign.is_relative_to(SHM):
-            roots.add(foreign)
-    return sorted(roots)
-
-
-def _is_foreign(folder: Path) -> bool:
-    return os.path.isdir(folder) and (folder.stat().st_uid, folder.stat().st_gid) != (os.geteuid(), os.getegid())
-
-
-def _hide_real_gpus() -> None:
-    for device in (*Path("/dev").glob("nvidia*"), Path("/dev/dxg")):
-        if device.is_char_device():
-            _mount(os.devnull, device, None, _BIND)
-
-
-def _start_loopback() -> None:
-    """The job's processes can reach each other, and nothing else."""
-    with socket.socket() as handle:
-        kernel.call("ioctl", handle.fileno(), _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
