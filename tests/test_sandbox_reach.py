@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import TWO_RANKS, WHYOOM, require, wait_until
+from conftest import TWO_RANKS, WHYOOM, Trial, require, wait_until
 
 
 @pytest.fixture
@@ -176,8 +176,9 @@ def test_an_inherited_interface_name_leads_to_loopback(bench):
     assert bench.run(*job, env={"NCCL_SOCKET_IFNAME": "ib0"}).stdout == "lo\n"
 
 
-def test_the_next_trial_clears_what_a_killed_one_left_and_not_what_a_live_one_has(bench, trial, tmp_path_factory):
-    temporary = tmp_path_factory.mktemp("temporary")
+@pytest.mark.parametrize("sandbox", ["overlay", "copy"])
+def test_the_next_trial_clears_what_a_killed_one_left_and_not_what_a_live_one_has(bench, sandbox, tmp_path_factory):
+    trial, temporary = Trial(bench, [], ["--sandbox", sandbox]), tmp_path_factory.mktemp("temporary")
     environment = {"TMPDIR": str(temporary)}
     first = trial.start("sh", "-c", "echo x > saved; sleep 300 > /dev/null 2>&1 & echo $!; wait", env=environment)
     orphan = Path("/proc", first.stdout.readline().strip(), "cwd")
