@@ -26,10 +26,10 @@ MEAN = """
 """
 
 
-def fix(bench, *arguments, prefix=(), env=STEADY):
+def fix(bench, *arguments, prefix=(), env=STEADY, status=0):
     """The result, and the JSON."""
     result = bench.bare(*prefix, *WHYOOM, "fix", "--json", "fix.json", *arguments, env=env)
-    assert result.status == 0, result.stderr
+    assert result.status == status, result.stderr
     report = json.loads((bench.folder / "fix.json").read_text())
     for side in ("before", "after"):
         contract().validate(report[side])
@@ -61,7 +61,7 @@ def test_a_patch_is_measured_without_touching_a_file_and_git_takes_it(bench, sit
     assert module.read_text() == original.replace("spectrum[0]", "spectrum[0].copy()")
 
 
-def test_a_job_that_ran_out_survives_with_two_cures_and_apply_writes_them(bench):
+def test_a_job_that_ran_out_survives_with_two_cures_which_are_offered_and_not_applied(bench):
     script = bench.script("""
         import torch
         from parts import ByHand, batch, update, widening
@@ -74,12 +74,14 @@ def test_a_job_that_ran_out_survives_with_two_cures_and_apply_writes_them(bench)
         deep = widening(depth=70).eval()
         scores = deep(batch())
     """)
-    result, report = fix(bench, "--for", "5m", "--limit", "600MiB", "--apply", script)
+    original = script.read_text()
+    result, report = fix(bench, "--for", "5m", "--limit", "600MiB", "--apply", script, status=2)
 
     assert [report[side]["outcome"]["status"] for side in ("before", "after")] == ["out_of_memory", "finished"]
     assert kept(report) == ["graph-retained", "eval-with-grad"], result.stdout
-    assert report["results"]["status"] == "same"
+    assert (report["results"]["status"], script.read_text()) == ("cut_short", original)
     assert "losses passed to backward" in report["results"]["summary"]
+    subprocess.run(report["apply_with"], shell=True, cwd=bench.folder, check=True)
     assert ".mean().detach()\n" in script.read_text() and "with torch.no_grad():\n" in script.read_text()
 
 
@@ -117,6 +119,7 @@ def test_trials_cover_the_same_steps_when_time_cuts_the_first(bench):
     assert kept(report) == ["view-pins-storage"]
     assert report["before"]["outcome"]["steps"] == report["after"]["outcome"]["steps"] > 0
     assert all(report["seconds_per_step"].values())
+    assert report["results"]["status"] == "cut_short"
 
 
 def test_a_remedy_comes_with_the_line_that_applies_it(bench):
@@ -156,22 +159,80 @@ def test_a_patch_that_changes_the_results_is_dropped_even_with_apply(bench):
     assert "store a `.copy()` of the slice" in result.stdout
 
 
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_a_patch_that_changes_only_a_saved_array_is_dropped(bench, situation):
+    prefix, options = SITUATIONS[situation]
+    require(subprocess.run([*prefix, "true"]).returncode == 0, "user namespaces")
+    script = bench.script(SLICES + "    spectrum += 1\n    np.save('rows.npy', rows)\n")
+    _, report = fix(bench, *options, "--apply", script, prefix=prefix)
+
+    assert (report["patch"], report["applied"]) == (None, False)
+    assert report["attempts"][0]["summary"] == "it changed the results: the content of rows.npy differs"
+
+
+def test_a_patch_that_cuts_a_gradient_off_is_dropped_though_no_loss_changes(bench):
+    script = bench.script("""
+        import torch
+        from parts import ByHand, batch, update, widening
+
+        model = widening(depth=0)
+        optimizer, kept = ByHand(model), []
+        for step in range(30):
+            update(optimizer, model(batch(8)).square().mean())
+            kept.append(model(batch()).abs().mean())
+        scale = torch.ones((), requires_grad=True)
+        (scale * globals()["kept"][-1]).backward()
+    """)
+    _, report = fix(bench, "--apply", script)
+
+    assert report["patch"] is None
+    assert "it changed the results: the number of operations at backward pass 31" in report["attempts"][0]["summary"]
+
+
+def test_an_unseeded_job_is_seeded_so_that_its_patch_is_proved_and_applied(bench):
+    draws = """
+    import random, torch
+    print("draws", random.random(), np.random.rand(), np.random.default_rng().random(), torch.rand(()).item())
+    print(*{"a", "set", "of", "words", "in", "some", "order"})
+    """
+    script = bench.script(SLICES + MEAN + draws)
+    _, report = fix(bench, "--apply", script)
+
+    assert report["results"] == {"status": "same", "summary": "The results are the same: 5 printed numbers."}
+    assert report["applied"] and "spectrum[0].copy()" in script.read_text()
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "words"),
     [
-        ("", "nothing_to_compare", "neither printed a result"),
-        ("    print('loss', np.random.rand())\n", "not_repeatable", "Two plain runs differ"),
+        ("", "nothing_to_compare", "printed no result"),
+        ("    print('lr 0.001')\n", "nothing_to_compare", "keeps in `rows` shows in nothing"),
+        ("    print('loss', time.time() % 1)\n", "not_repeatable", "Two plain runs"),
     ],
 )
-def test_where_results_cannot_be_compared_it_claims_no_proof(bench, ending, status, words):
-    result, report = fix(bench, bench.script(SLICES + ending))
+def test_apply_writes_no_patch_that_is_not_proved(bench, ending, status, words):
+    script = bench.script(SLICES + ending)
+    original = script.read_text()
+    result, report = fix(bench, "--apply", script, status=2)
 
     assert (kept(report), report["results"]["status"]) == (["view-pins-storage"], status)
+    assert (report["applied"], script.read_text()) == (False, original)
     assert words in result.stdout and "results are the same" not in result.stdout
+    assert result.stderr.endswith("--apply changed nothing: it was not proved to keep the results the same\n")
+    subprocess.run(report["apply_with"], shell=True, cwd=bench.folder, check=True)
+
+
+def test_a_patch_takes_the_place_of_no_file_but_whyooms_own(bench):
+    script = bench.script(SLICES)
+    (bench.folder / "fix.patch").write_text("mine\n")
+    patches = [fix(bench, "--out", ".", script)[1]["patch"] for _ in range(2)]
+
+    assert patches == [str(bench.folder / "fix-2.patch")] * 2
+    assert (bench.folder / "fix.patch").read_text() == "mine\n"
 
 
 def test_apply_refuses_a_file_that_was_edited_meanwhile(bench):
-    script = bench.script(SLICES)
+    script = bench.script(SLICES + MEAN)
     process = bench.start(*WHYOOM, "fix", "--apply", script, env=STEADY)
     assert any("trial 2" in line for line in iter(process.stderr.readline, ""))
     process.send_signal(signal.SIGSTOP)

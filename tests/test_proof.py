@@ -1,16 +1,23 @@
-"""Whether two runs computed the same, from what they printed and from their losses."""
+"""Whether two runs computed the same, from what they printed and from their backward passes."""
 
 import pytest
 
-from whyoom.experiments.proof import prove
-from whyoom.experiments.results import gather
+from whyoom.experiments.proof import Spoiled, printed, prove
+from whyoom.experiments.proof.results import Origin, Results, Series
 
 
-def verdict(plain, cured, again=None, losses=("", "", ""), complete=True):
-    first, second, third = (
-        gather([notes] * bool(notes), [text or ""], complete)
-        for text, notes in zip((plain, cured, again or plain), losses, strict=True)
-    )
+def results(text="", losses=(), cut_short=None, origin=Origin.STDOUT):
+    """`losses` has a list for each rank."""
+    made = Results(cut_short=cut_short)
+    for rank, values in enumerate(losses):
+        made.series[Series(Origin.LOSSES, position=rank)] = list(map(str, values))
+        made.series[Series(Origin.GRAPHS, position=rank)] = ["7"] * len(values)
+    printed.read(text, Series(origin), made)
+    return made
+
+
+def verdict(plain, cured, again=None, origin=Origin.STDOUT):
+    first, second, third = (results(text, origin=origin) for text in (plain, cured, again or plain))
     return prove(first, second, lambda: third)
 
 
@@ -24,8 +31,12 @@ def verdict(plain, cured, again=None, losses=("", "", ""), complete=True):
         ("peak memory (MB): 1240.5 loss 0.52", "peak memory (MB): 410.0 loss 0.52"),
         ("{'loss': 0.52, 'train_runtime': 4.1}", "{'loss': 0.52, 'train_runtime': 3.2}"),
         ("tensor(0.5200, grad_fn=<AddBackward0>)", "tensor(0.5200)"),
-        (" 50%|##| 1/2 [3.1it/s, loss=0.7]\nloss 0.52", "100%|##| 2/2 [4.0it/s, loss=0.6]\nloss 0.52"),
+        ("\r 50%|# | 1/2 [00:01, 3.1it/s, loss=0.7]\nloss 0.52", "\r 75%|##| 3/4 [00:02, 4it/s, loss=0.6]\nloss 0.52"),
+        ("\r100%|##| 2/2 [00:01<00:00, 3.1it/s, loss=0.7]", "\r100%|##| 2/2 [00:02<00:00, 1.2s/it, loss=0.7]"),
+        ("\r5it [00:01, 3.1it/s]\nloss 0.52", "\r7it [00:01, 4.0it/s]\r8it [00:02, 4.0it/s]\nloss 0.52"),
         ("job.py:43: UserWarning: at 0.5\n\x1b[1mloss\x1b[0m 0.52\r", "job.py:44: UserWarning: at 0.5\nloss 0.52"),
+        ("loss 0.52 at 12.0 it/s, 410M, 1m 3s", "loss 0.52 at 14.5 it/s, 90M, 2m 5s"),
+        ("loss 0.52 loss_time 1.3", "loss 0.52 loss_time 0.9"),
         ("score 0.291436", "score 0.291437"),
         ("loss nan 0.5", "loss nan 0.5"),
     ],
@@ -43,31 +54,58 @@ def test_times_sizes_progress_and_rounding_are_no_change(plain, cured):
         ("correct 41", "correct 40"),
         ("loss 1e-05", "loss nan"),
         ("loss 0.5\nloss 0.4", "loss 0.5"),
+        ("loss -85.50 at 12.0 it/s", "loss 14.50 at 12.0 it/s"),
+        ("mae -85.50 K", "mae 14.50 K"),
+        ("rmse 3.5 s", "rmse 3.6 s"),
+        ("height 1.50 m", "height 1.60 m"),
+        ("sentiment 0.50", "sentiment 0.60"),
+        ("members 0.50", "members 0.60"),
+        ("memory_loss 0.50", "memory_loss 0.60"),
+        ("Warning: loss 0.50", "Warning: loss 0.60"),
+        ("best: cat", "best: dog"),
+        ("best: cat", "best: cat\nmismatch"),
+        ("ids 1 2 3", "ids 1 2"),
+        ("\r100%|##| 2/2 [00:01<00:00, 3.1it/s, loss=0.7]", "\r100%|##| 2/2 [00:01<00:00, 3.1it/s, loss=0.6]"),
+        ("\r 50%|# | 1/2 [00:01<00:01, 3.1it/s]loss 0.5", "\r 50%|# | 1/2 [00:01<00:01, 3.1it/s]loss 0.6"),
     ],
 )
-def test_any_other_number_is(plain, cured):
-    assert verdict(plain + "\n", cured + "\n").status == "changed"
+def test_anything_else_is(plain, cured):
+    assert verdict(f"lr 0.001\n{plain}\n", f"lr 0.001\n{cured}\n").status == "changed"
 
 
-def test_a_number_that_moves_between_plain_runs_is_discounted_unless_it_is_a_loss():
-    assert verdict("loss 0.5 dt 1.1\n", "loss 0.5 dt 1.2\n", "loss 0.5 dt 1.3\n").status == "same"
+def test_on_stderr_a_cure_may_silence_a_message_but_not_change_a_number():
+    assert verdict("slow path 1.5\nloss 0.5\n", "loss 0.5\n", origin=Origin.STDERR).status == "same"
+    assert verdict("norm 1.5\nloss 0.5\n", "norm 1.6\nloss 0.5\n", origin=Origin.STDERR).status == "changed"
+
+
+def test_what_moves_between_plain_runs_is_left_out_and_named_unless_it_is_a_loss():
+    steady = verdict("loss 0.5 dt 1.1\n", "loss 0.5 dt 1.2\n", "loss 0.5 dt 1.3\n")
+    assert (steady.status, steady.summary.rpartition(": ")[2]) == ("same", "the printed `dt`.")
+    assert verdict("loss 0.5\nqzx\n", "loss 0.5\nwvk\n", "loss 0.5\njjp\n").status == "same"
     assert verdict("loss 0.5 lr 0.1\n", "loss 0.6 lr 0.1\n", "loss 0.7 lr 0.1\n").status == "not_repeatable"
     assert verdict("1 0.5\n", "1 0.6\n", "1 0.7\n").status == "not_repeatable"
 
 
+def test_a_difference_quotes_no_secret():
+    changed = verdict("password=hunter2 0.5\n", "password=hunter2 0.6\n")
+    assert changed.summary == "the printed `password` was 0.5, then 0.6"
+    assert "hunter2" not in verdict("password=hunter2 cat\n", "password=hunter2 dog\n").summary
+
+
 def test_the_losses_speak_for_a_silent_job():
-    assert verdict("", "", losses=("0.5\n0.4\n",) * 3).summary.endswith("2 losses passed to backward.")
-    changed = verdict("", "", losses=("0.5\n0.4\n", "0.5\n0.3\n", "0.5\n0.4\n"))
+    plain = results(losses=[[0.5, 0.4]])
+    assert prove(plain, plain, lambda: plain).summary.endswith("2 losses passed to backward.")
+    changed = prove(plain, results(losses=[[0.5, 0.3]]), lambda: plain)
     assert (changed.status, changed.summary) == ("changed", "the loss at backward pass 2 was 0.4, then 0.3")
 
 
-@pytest.mark.parametrize("complete", [True, False])
-def test_ranks_may_print_in_any_order(complete):
+@pytest.mark.parametrize(("cut_short", "status"), [(None, "same"), ("was stopped", "cut_short")])
+def test_ranks_may_print_in_any_order(cut_short, status):
     def ranks(*losses):
-        return gather(["0.1\n", "0.2\n"], ["".join(f"loss {loss}\n" for loss in losses)], complete)
+        return results("".join(f"loss {loss}\n" for loss in losses), [[0.1], [0.2]], cut_short)
 
     plain = ranks(0.1, 0.2, 0.3, 0.4)
-    assert prove(plain, ranks(0.2, 0.1, 0.4, 0.3), lambda: plain).status == "same"
+    assert prove(plain, ranks(0.2, 0.1, 0.4, 0.3), lambda: plain).status == status
     assert prove(plain, ranks(0.2, 0.5, 0.4, 0.3), lambda: plain).status == "changed"
 
 
@@ -75,5 +113,21 @@ def test_equal_counters_prove_nothing():
     assert verdict("epoch 1 done in 2.5s\n", "epoch 1 done in 2.5s\n").status == "nothing_to_compare"
 
 
-def test_a_run_that_was_cut_short_is_compared_as_far_as_it_went():
-    assert verdict("loss 0.5\nloss 0.", "loss 0.5\nloss 0.4\n", complete=False).status == "same"
+def test_a_run_that_was_cut_short_can_show_a_change_and_never_a_proof():
+    plain, whole = results("loss 0.5\n", cut_short="ran out of memory"), results("loss 0.5\nloss 0.4\n")
+
+    assert prove(plain, whole, lambda: plain).summary == (
+        "The plain job ran out of memory, so nothing shows whether its results stay the same to the end. "
+        "Until then they agree: 1 printed number."
+    )
+    assert prove(whole, plain, lambda: whole).status == "cut_short"
+    assert prove(plain, results("loss 0.6\nloss 0.4\n"), lambda: plain).status == "changed"
+
+
+def test_results_that_nonsense_does_not_change_prove_nothing():
+    plain = results("lr 0.001\nmean 0.5\n")
+    shown, unseen = Spoiled("rows", results("lr 0.001\nmean 3.0\n")), Spoiled("labels", plain)
+
+    assert prove(plain, plain, lambda: plain, [shown]).status == "same"
+    unproved = prove(plain, plain, lambda: plain, [shown, unseen])
+    assert unproved.status == "nothing_to_compare" and "`labels`" in unproved.summary

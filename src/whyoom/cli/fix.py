@@ -21,7 +21,7 @@ from whyoom.units import parse_duration
 
 def fix(
     command: CommandArgument = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Write the patch that helped into your files.")] = False,
+    apply: Annotated[bool, typer.Option("--apply", help="Write the patch into your files, if it was proved.")] = False,
     out: OutOption = None,
     json: JsonOption = None,
     html: HtmlOption = None,
@@ -47,7 +47,7 @@ def fix(
         raise WhyoomError("no command to fix; try: whyoom fix train.py")
     memory = None if gpu_memory is None else size_of("--gpu-memory", gpu_memory)
     on_cards = trial.plan(gpu, memory, None, False)
-    plan = Plan(on_cards.card if on_cards else None, sandbox, online)
+    plan = Plan(on_cards.card if on_cards else None, sandbox, online, compared=on_cards is None)
     bounds = Bounds(steps, trial.seconds(plan) if duration is None else parse_duration(duration))
     options = Options(None if limit is None else size_of("--limit", limit), remedies=remedies_for([]))
     report_files.check((json, html), report_files.named_in(command))

@@ -56,7 +56,12 @@ def _patches(finding: Finding, trial: Measured, files: Files) -> Iterator[Cure]:
         lead = Lead(where, finding.holder or "", " ".join((finding.fix, *finding.evidence)), stack)
         try:
             for patch in patches.RULES[finding.cause](lead):
-                treatment = replace(trial.treatment, edits={**edits, patch.file: patch.content})
+                spoiled = [(lead.holder, {**edits, patch.file: content}) for content in patch.spoiled]
+                treatment = replace(
+                    trial.treatment,
+                    edits={**edits, patch.file: patch.content},
+                    spoiled=(*trial.treatment.spoiled, *spoiled),
+                )
                 yield Cure(finding, printable(f"{redact_code(patch.change)}, in {patch.file.name}"), treatment)
         except Unpatchable as error:
             files.obstacles.setdefault(where.source.file, str(error))

@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from whyoom.errors import WhyoomError
+from whyoom.experiments import patch_file
 from whyoom.experiments.files import Files
 from whyoom.experiments.search import MOST_ATTEMPTS, Search
 from whyoom.experiments.shell import command_line, quote
 from whyoom.experiments.trials import Bounds, Trials
-from whyoom.experiments.unified_diff import diff
 from whyoom.redaction import printable, redact_command
 from whyoom.remedies import settings
 from whyoom.report.fix_model import Fix, SecondsPerStep
 from whyoom.report.model import Report
 from whyoom.units import counted, format_size
-
-PATCH_FILE = "fix.patch"
 
 
 def fix(trials: Trials, bounds: Bounds, apply: bool, tell: Callable[[str], None]) -> tuple[Fix, bytes]:
@@ -42,16 +39,11 @@ def fix(trials: Trials, bounds: Bounds, apply: bool, tell: Callable[[str], None]
         _tell_how_to_run(report, trials)
     if not (edits := after.treatment.edits):
         return report, b""
-    patch = diff({file: (files.original(file), content) for file, content in edits.items()}, Path.cwd())
-    file = trials.folder / PATCH_FILE
-    try:
-        file.write_bytes(patch.content)
-    except OSError as error:
-        raise WhyoomError(f"cannot write {file}: {error.strerror}") from None
-    report.patch = printable(str(file.absolute()))
-    elsewhere = ["-C", str(patch.folder), "apply", str(file.absolute())]
-    report.apply_with = command_line(["git", *(elsewhere if patch.folder else ["apply", str(file)])])
-    if apply:
+    patch = patch_file.save({file: (files.original(file), content) for file, content in edits.items()}, trials.folder)
+    report.patch, report.apply_with = printable(str(patch.file.absolute())), patch.apply_with
+    if apply and not report.is_proved:
+        report.refusal = "it was not proved to keep the results the same"
+    elif apply:
         try:
             files.apply(edits)
             report.applied = True
@@ -120,10 +112,6 @@ def _notes(search: Search, files: Files, trials: Trials) -> Iterator[str]:
         yield f"In its trial the job had an empty stdin{network}, and could not write to system folders."
     if after is not before and before.timed_out:
         yield "The job's steps could not be matched, so the trials cover the same time and perhaps not the same work."
-    if after is not before and before.ran_out and search.proof and search.proof.status == "same":
-        yield "The results were compared up to where the plain job ran out."
-    if after.treatment.edits and after.report.outcome.status == "stopped":
-        yield "The patch was tried only on the code that ran before the trial was stopped."
     if after.treatment.edits and after.report.findings:
         yield "The lines of what is left are those of the patched files."
     if not after.run.launch.sandboxed:

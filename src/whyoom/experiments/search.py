@@ -4,15 +4,15 @@ A cure may remove its waste and leave the peak where it was, because another fau
 foothold: once nothing helps by itself, the search goes on from there, and keeps it only if a further cure helps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from whyoom.errors import WhyoomError
 from whyoom.experiments import gain
 from whyoom.experiments.cures import Cure, cures
 from whyoom.experiments.files import Files
-from whyoom.experiments.proof import ON_A_VIRTUAL_CARD, prove
-from whyoom.experiments.results import Results
+from whyoom.experiments.proof import ON_A_VIRTUAL_CARD, Spoiled, prove
+from whyoom.experiments.proof.results import Results
 from whyoom.experiments.trials import Bounds, Measured, Treatment, Trials
 from whyoom.report.fix_model import Attempt, Proof
 from whyoom.units import counted
@@ -39,6 +39,11 @@ class Search:
         self.before = self.best = self._measure("plain", "the job as it is", Treatment(), bounds)
 
     def run(self) -> None:
+        self._try_cures()
+        if self.proof and self.proof.status == "same":
+            self.proof = prove(self.before.results, self.best.results, self._repeat_plain, self._spoil())
+
+    def _try_cures(self) -> None:
         footholds = [] if self.before.failed else [_Foothold(self.best)]
         while footholds:
             start = footholds[0]
@@ -106,6 +111,12 @@ class Search:
         if self._trials.plan.card:
             return ON_A_VIRTUAL_CARD
         return prove(self.before.results, trial.results, self._repeat_plain)
+
+    def _spoil(self) -> Iterator[Spoiled]:
+        for holder, edits in self.best.treatment.spoiled:
+            doing = f"with nonsense in `{holder}`, to see if the results would show a change there"
+            trial = self._measure("spoiled", doing, replace(self.best.treatment, edits=edits), self.best.bounds)
+            yield Spoiled(holder, trial.results)
 
     def _repeat_plain(self) -> Results:
         if self._plain_again is None:

@@ -8,7 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from whyoom.errors import WhyoomError
-from whyoom.experiments.results import Results, gather
+from whyoom.experiments.proof import gathering
+from whyoom.experiments.proof.results import Results
 from whyoom.ledger.process import Place
 from whyoom.ledger.run import Run
 from whyoom.record.events import Source
@@ -21,10 +22,15 @@ from whyoom.supervisor.sources import LONGEST_LINE, read_lines
 from whyoom.supervisor.supervise import Options, Supervisor
 from whyoom.supervisor.trial import STDERR, STDOUT, Plan
 from whyoom.supervisor.trial.scratch import Scratch
-from whyoom.units import MIB
 
-MOST_OUTPUT = 8 * MIB  # of each stream is compared; reading more would take longer than a trial
 LAST_LINES, LAST_BYTES = 8, 8192  # enough for the end of a traceback
+
+_CUT_SHORT = {
+    "out_of_memory": "ran out of memory",
+    "stopped": "was stopped before its end",
+    "failed": "failed",
+    "unknown": "did not reach its end",
+}
 
 
 class Interrupted(Exception):
@@ -36,6 +42,8 @@ class Interrupted(Exception):
 class Treatment:
     remedies: tuple[str, ...] = ()
     edits: Mapping[Path, bytes] = field(default_factory=dict)
+    # For each copy that the edits store: its holder, and edits that store nonsense there instead.
+    spoiled: tuple[tuple[str, Mapping[Path, bytes]], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -113,32 +121,28 @@ def measure(
     """One trial, recorded in `out`."""
     remedies = options.remedies + treatment.remedies
     options = replace(options, steps=bounds.steps, seconds=bounds.seconds, remedies=remedies)
+    results = Results()
+
+    def inspect(written: dict[Path, Path]) -> None:
+        gathering.read_files(written, results)
+
     with contextlib.closing(Scratch()) as scratch:
         kept = scratch.new_folder()
-        plan = replace(plan, results=kept, edits=treatment.edits)
+        plan = replace(plan, results=kept, edits=treatment.edits, inspect=inspect if plan.compared else None)
         supervisor = Supervisor(command, out, options, plan)
         end = supervisor.supervise()
         if supervisor.interrupted_by:
             raise Interrupted(supervisor.interrupted_by)
-        streams = [kept / STDOUT, kept / STDERR]
-        is_whole = all(file.stat().st_size <= MOST_OUTPUT for file in streams)
-        results = gather(
-            [_start_of(file) for file in sorted(kept.glob("*.losses"))],
-            [_start_of(file) for file in streams],
-            complete=is_whole and end.exit_code == 0 and not end.stopped_by,
-        )
+        run = Run(supervisor.read_back(end))
+        if run.cut_off_by:
+            raise WhyoomError(f"cannot record into {out}: {run.cut_off_by}; name another folder with --out")
+        report = build(run, printable(str(supervisor.recording)))
+        if plan.compared:
+            results.cut_short = _CUT_SHORT.get(report.outcome.status)
+            gathering.read_output(kept, results)
         last_words = _end_of(kept / STDERR) or _end_of(kept / STDOUT)
-    run = Run(supervisor.read_back(end))
-    if run.cut_off_by:
-        raise WhyoomError(f"cannot record into {out}: {run.cut_off_by}; name another folder with --out")
-    report = build(run, printable(str(supervisor.recording)))
     _quote_sources(report, supervisor, treatment)
     return Measured(treatment, bounds, run, report, results, last_words)
-
-
-def _start_of(file: Path) -> str:
-    with file.open("rb") as stream:
-        return stream.read(MOST_OUTPUT).decode(errors="replace")
 
 
 def _end_of(file: Path) -> list[str]:

@@ -36,10 +36,10 @@ def start(collector_count: int) -> None:
 
     probe = running = Probe(folder, tapped)
     probe.install()
-    if "WHYOOM_LOSSES" in os.environ:
-        from .losses import Losses
+    if "WHYOOM_COMPARED" in os.environ:
+        from . import seeds
 
-        probe.when_imported("torch.autograd", Losses(os.environ["WHYOOM_LOSSES"]).attach)
+        seeds.sow(probe)
     guest.set_collector_count(collector_count)
 
 

@@ -108,7 +108,10 @@ def _patch(fix: Fix, patch: str) -> Iterator[Row]:
         yield harmless(f"The patch has been applied. It is also in {fix.patch}"), "bold"
         return
     yield from _wrapped(f"The patch was not applied: {fix.refusal}." if fix.refusal else "", style="bold red")
-    yield "Your files are unchanged. To apply the patch:", "bold"
+    if fix.is_proved:
+        yield "Your files are unchanged. To apply the patch:", "bold"
+    else:
+        yield "Your files are unchanged. The patch is not proved, so read it first. To apply it:", "bold"
     yield f"  {fix.apply_with}", ""
 
 

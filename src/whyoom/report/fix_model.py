@@ -11,7 +11,7 @@ from whyoom.report.model import Report
 class Proof(Struct):
     """Whether the job's results stayed the same. Only `same` claims that they did."""
 
-    status: Literal["same", "changed", "not_repeatable", "nothing_to_compare", "placeholders"]
+    status: Literal["same", "changed", "cut_short", "not_repeatable", "nothing_to_compare", "placeholders"]
     summary: str
 
 
@@ -51,6 +51,10 @@ class Fix(Struct):
     apply_with: str | None = None
     applied: bool = False
     refusal: str | None = None  # why --apply changed nothing
+
+    @property
+    def is_proved(self) -> bool:
+        return self.results is not None and self.results.status == "same"
 
 
 def to_json(fix: Fix) -> bytes:

@@ -101,3 +101,6 @@ class Patch(NamedTuple):
     file: Path
     content: bytes
     change: str  # in words, and without line numbers, which other patches move
+    # A copy may hold other values than the view that it replaces. Each of these stores nonsense in place of one copy,
+    # to show that the results would tell.
+    spoiled: tuple[bytes, ...] = ()

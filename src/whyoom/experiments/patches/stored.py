@@ -123,14 +123,14 @@ def operands(value: ast.expr) -> list[ast.expr]:
     return [*operands(value.left), *operands(value.right)] if isinstance(value, ast.BinOp) else [value]
 
 
-def if_it_can(method: str, value: ast.expr, source: Source) -> str:
+def if_it_can(method: str, value: ast.expr, source: Source, then: str = "") -> str:
     """The template for a value that may not have the method. One with a call in it must not be evaluated twice."""
     if any(isinstance(each, ast.Call | ast.NamedExpr | ast.Await | ast.Yield) for each in ast.walk(value)):
-        return f"{{value}}.{method}()"
-    template = f'{{value}}.{method}() if hasattr({{value}}, "{method}") else {{value}}'
+        return f"{{value}}.{method}(){then}"
+    template = f'{{value}}.{method}(){then} if hasattr({{value}}, "{method}") else {{value}}'
     return f"({template})" if isinstance(next(source.ancestors(value)), ast.BinOp | ast.IfExp) else template
 
 
-def in_each_item(method: str) -> str:
+def in_each_item(method: str, then: str = "") -> str:
     """The template for a dictionary of which some values are arrays."""
-    return f'{{k: v.{method}() if hasattr(v, "{method}") else v for k, v in {{value}}.items()}}'
+    return f'{{k: v.{method}(){then} if hasattr(v, "{method}") else v for k, v in {{value}}.items()}}'

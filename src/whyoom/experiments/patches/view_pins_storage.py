@@ -1,7 +1,7 @@
 """`kept.append(hidden[:, 0])` becomes `kept.append(hidden[:, 0].clone())`."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from whyoom.experiments.patches.edits import Edits
 from whyoom.experiments.patches.flow import called
@@ -9,6 +9,7 @@ from whyoom.experiments.patches.source import Lead, Patch, Source
 from whyoom.experiments.patches.stored import if_it_can, in_each_item, is_a_parameter, origin, store_at
 
 _SLICING = {"narrow", "select", "chunk", "split", "unbind", "diagonal"}
+_SPOIL = ".__mul__(0).__add__(3)"  # any array can do this, and stays as large as it was
 
 
 def patches(lead: Lead) -> Iterator[Patch]:
@@ -20,12 +21,21 @@ def patches(lead: Lead) -> Iterator[Patch]:
     if not values:
         return
     slices = [value for value in values if _is_a_slice(value, source)] or values
+    change = f"store a `.{method}()`"
     if not any(is_a_parameter(value, source) for value in slices):
-        yield Edits(source).replace(dict.fromkeys(slices, f"{{value}}.{method}()")).patch(f"store a `.{method}()`")
-    guarded = {value: if_it_can(method, value, source) for value in values}
-    yield Edits(source).replace(guarded).patch(f"store a `.{method}()` of whatever is an array")
+        yield _copying(source, slices, change, lambda _, then: f"{{value}}.{method}(){then}")
+    yield _copying(
+        source, values, f"{change} of whatever is an array", lambda value, then: if_it_can(method, value, source, then)
+    )
     if len(values) == 1 and isinstance(values[0], ast.Name | ast.Call):
-        yield Edits(source).replace({values[0]: in_each_item(method)}).patch(f"store a `.{method}()` of each item")
+        yield _copying(source, values, f"{change} of each item", lambda _, then: in_each_item(method, then))
+
+
+def _copying(source: Source, values: list[ast.expr], change: str, template: Callable[[ast.expr, str], str]) -> Patch:
+    """`template` is given a value, and the calls that are to follow its copy."""
+    copies = {value: template(value, "") for value in values}
+    spoiled = [Edits(source).replace({**copies, value: template(value, _SPOIL)}).patch(change) for value in values]
+    return Edits(source).replace(copies).patch(change)._replace(spoiled=tuple(each.content for each in spoiled))
 
 
 def _is_a_slice(value: ast.expr, source: Source) -> bool:

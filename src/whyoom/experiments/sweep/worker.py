@@ -44,7 +44,7 @@ def _measure(order: Order, out: Path) -> Cell:
     options = order.options
     if order.guarded and not options.limit:
         options = replace(options, limit=int(procfs.sizes("/proc/meminfo")["MemAvailable"] * SHARE_OF_THE_FREE))
-    measured = measure(order.command, out, options, replace(order.plan, losses=False), Treatment(), order.bounds)
+    measured = measure(order.command, out, options, order.plan, Treatment(), order.bounds)
     add_growth(measured.run, measured.report)
     return Cell(
         order.values,

@@ -6,6 +6,7 @@ come down to calling a module, running the autograd engine and stepping an optim
 
 from __future__ import annotations
 
+import os
 import sys
 
 from .. import guest
@@ -16,6 +17,7 @@ from .base import Adapter, Array
 from .torch_cuda import Cuda
 from .torch_graphs import Graphs, Saved
 from .torch_loaders import Loaders
+from .torch_losses import Losses
 from .torch_models import Models
 from .torch_modules import Modules
 
@@ -51,6 +53,8 @@ class Torch(Adapter):
         self._next_node = torch._C._autograd._get_sequence_nr
         self._graphs, self._saved = Graphs(probe.progress), Saved(torch, probe)
         self._modules, self._models = Modules(self), Models(self)
+        notes = os.environ.get("WHYOOM_COMPARED")
+        self._losses = Losses(torch, notes) if notes else None
         self._model = 0
         self._pass: Pass | None = None
         self._inputs: set[int] = set()  # by address and size, since a data set starts where its first batch does
@@ -167,6 +171,8 @@ class Torch(Adapter):
         with self._plain():
             self._graphs.note_backward(arguments[0], self._torch.Tensor)
             self._cuda.calibrate(arguments[0])
+            if self._losses:
+                self._losses.note_backward(arguments[0])
         self._progress.begin_backward(accumulates=arguments[-1] is True)
 
     def _after_backward(self, outputs: object, gradients: object) -> None:

@@ -24,7 +24,7 @@ MOST_PATTERNS = 256
 _saved_names: dict[type, list[str]] = {}
 
 
-def _nodes(head: Any, seen: dict[int, object]) -> Iterator[Any]:
+def nodes(head: Any, seen: dict[int, object]) -> Iterator[Any]:
     """`seen` keeps each node's wrapper alive, without which its id would not last."""
     stack = [head]
     while stack and len(seen) < MOST_NODES:
@@ -57,7 +57,7 @@ class Saved:
 
     def tensors(self, head: Any, seen: dict[int, object]) -> list[Any]:
         found: list[Any] = []
-        for node in _nodes(head, seen):
+        for node in nodes(head, seen):
             kind = type(node)
             if kind not in _saved_names:
                 _saved_names[kind] = [name for name in dir(kind) if name.startswith("_raw_saved_")]
@@ -122,7 +122,7 @@ class Graphs:
         numbers: set[int] = set()
         for output in outputs:
             head = output.grad_fn if issubclass(type(output), tensor_type) else getattr(output, "node", None)
-            numbers.update([node._sequence_nr() for node in _nodes(head, seen)])
+            numbers.update([node._sequence_nr() for node in nodes(head, seen)])
         used = [
             len(seen) >= MOST_NODES or not numbers.isdisjoint(range(each.first_node, each.end_node))
             for each in self._waiting

@@ -23,7 +23,7 @@ class Plan:
     bottomless: bool = False  # the card refuses nothing
     lean: bool = False  # convolutions get no workspaces
     results: Path | None = None  # a folder that takes the job's output and its losses
-    losses: bool = True  # reading them makes the job wait for its GPU
+    compared: bool = False  # the job is seeded and its losses are read, which makes it wait for its GPU
     edits: Mapping[Path, bytes] = field(default_factory=dict)  # what the job finds in place of these files
     # Is shown the files that the job wrote, as `Sandbox.written` gives them, before they are deleted.
     inspect: Callable[[dict[Path, Path]], None] | None = None
@@ -61,7 +61,8 @@ class Trial:
         if self.plan.results:
             # A job that is killed keeps what it has printed, and no progress bar wraps where its speed takes it.
             variables = {**variables, "PYTHONUNBUFFERED": "1", "COLUMNS": "500"}
-            variables |= {"WHYOOM_LOSSES": str(self.plan.results)} if self.plan.losses and not self.books else {}
+        if self.plan.compared:
+            variables = {"PYTHONHASHSEED": "0", **variables, "WHYOOM_COMPARED": str(self.plan.results)}
         if self.books is None:
             return self.sandbox.environment(variables)
         if self.plan.mechanism is Mechanism.NONE:  # real runs would reuse kernels that were tuned on made-up timings
