@@ -10,7 +10,10 @@ Hider = Callable[[str], str]
 _ANYWHERE_IN_A_NAME = "secret|passw(?:or)?d|passphrase|credential|api[_-]?key"
 _AT_ITS_END = "token|key|auth|authorization|pass|pwd|signature|cookie|jwt|webhook"
 _AS_ITS_LAST_WORD = "sig|pw|pat"
-_ORDINARY_WORDS = "monkey|donkey|turkey|hockey|jockey|whiskey|hotkey|(?:by|com|sur|low|high|band|multi|one|two)pass|(?-i:OLDPWD|^PWD$)"
+_ORDINARY_WORDS = (
+    "monkey|donkey|turkey|hockey|jockey|whiskey|hotkey|(?:by|com|sur|low|high|band|multi|one|two)pass"
+    "|(?-i:OLDPWD|^PWD$)"
+)
 _NAME = (
     rf"(?:(?=[\w.-]*?(?:{_ANYWHERE_IN_A_NAME}))[\w.-]+"
     rf"|(?![\w.-]*?(?:{_ORDINARY_WORDS})(?![\w.-]))[\w.-]*?(?:{_AT_ITS_END})(?:[_-]?\d+)?"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .base import Adapter
-from .hub import Hub
 from .jax import Jax
 from .keras import Keras
 from .mxnet import MXNet
@@ -12,4 +11,4 @@ from .tensorflow import TensorFlow
 from .theano import Aesara, PyTensor, Theano
 from .torch import Torch
 
-ADAPTERS: tuple[type[Adapter], ...] = (NumPy, Torch, Jax, TensorFlow, Keras, MXNet, Theano, Aesara, PyTensor, Hub)
+ADAPTERS: tuple[type[Adapter], ...] = (NumPy, Torch, Jax, TensorFlow, Keras, MXNet, Theano, Aesara, PyTensor)

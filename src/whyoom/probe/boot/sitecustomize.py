@@ -15,6 +15,8 @@ def _start_probe(count: int) -> None:
     package.__path__ = [os.path.dirname(os.path.dirname(here))]
     gc.disable()
     try:
+        if "WHYOOM_TRIAL" in os.environ:
+            __import__("_whyoom.probe.guards").probe.guards.install()
         __import__("_whyoom.probe.start").probe.start.start(count)
     except Exception:  # a fault in whyoom stops the recording, never the job
         pass

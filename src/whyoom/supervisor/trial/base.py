@@ -22,6 +22,7 @@ _RETRY = Path(__file__).resolve().parents[2] / "native" / "libwhyoom_retry.so"
 _TRACKERS_OFF = {
     "WANDB_MODE": "disabled",
     "COMET_START_ONLINE": "0",
+    "COMET_AUTO_LOG_DISABLE": "1",
     "COMET_MODE": "DISABLED",
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
@@ -53,7 +54,9 @@ class Sandbox:
         if self.gatekeeper and _RETRY.exists() and kernel.can_be_preloaded(link):
             link.symlink_to(_RETRY)
             variables["LD_PRELOAD"] = ":".join(filter(None, (variables.get("LD_PRELOAD"), str(link))))
-        return variables if self.online else {**_WITHOUT_DOWNLOADS, **variables, **_OFFLINE}
+        if self.online:
+            return {**variables, "WHYOOM_ONLINE": str(os.getpid())}
+        return {**_WITHOUT_DOWNLOADS, **variables, **_OFFLINE}
 
     def prepare(self) -> None:
         """Whatever is too costly to do before the sandbox is known to work."""

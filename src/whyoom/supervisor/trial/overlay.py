@@ -40,7 +40,7 @@ class Overlay(Sandbox):
             self.substitute(loopback.HOSTS.resolve(), loopback.hosts())
 
     def written(self) -> dict[Path, Path]:
-        written = {}
+        written: dict[Path, Path] = {}
         for link in (
             link for each in filter(None, (self.scratch, self.shm_scratch)) for link in each.glob(f"*/{_COVERED}")
         ):

@@ -1,0 +1,51 @@
+"""Experiment trackers stay off, also where the job's own arguments overrule the sandbox's variables."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LOCAL_STORES = ("file", "sqlite")  # the sandbox keeps what is written to them
+
+
+def _disable_wandb(module: Any) -> None:
+    init = module.init
+
+    def disabled_init(*arguments: object, **keywords: object) -> object:
+        return init(*arguments, **{**keywords, "mode": "disabled"})
+
+    module.init = sys.modules["functools"].update_wrapper(disabled_init, init)
+
+
+def _withhold_wandbs_service(module: Any) -> None:
+    """It is a native program, whose requests cannot be told apart. A disabled run does not need it."""
+
+    def connect_to_service(*arguments: object, **keywords: object) -> None:
+        raise ConnectionRefusedError("whyoom: a trial cannot use the servers of Weights & Biases")
+
+    module.connect_to_service = connect_to_service
+
+
+def _keep_mlflow_local(registry: Any) -> None:
+    open_store = getattr(registry, "_get_store_with_resolved_uri", None)
+    scratch = "file://" + sys.modules["urllib.parse"].quote(os.path.join(os.environ["WHYOOM_TRIAL"], "mlruns"))
+
+    def open_local_store(stores: object, uri: str, *arguments: object, **keywords: object) -> object:
+        scheme, colon, _ = str(uri).partition(":")
+        is_local = scheme in _LOCAL_STORES if colon else not scheme.startswith("databricks")
+        return open_store(stores, uri if is_local else scratch, *arguments, **keywords)  # type: ignore[misc]
+
+    if open_store:
+        registry._get_store_with_resolved_uri = open_local_store
+
+
+CHANGES = {
+    "wandb.sdk.wandb_init": _disable_wandb,
+    "wandb.sdk.lib.service.service_connection": _withhold_wandbs_service,
+    "mlflow.tracking._tracking_service.registry": lambda module: _keep_mlflow_local(module.TrackingStoreRegistry),
+    "mlflow.tracking._model_registry.registry": lambda module: _keep_mlflow_local(module.ModelRegistryStoreRegistry),
+}
