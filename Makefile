@@ -10,7 +10,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test test-frameworks test-trax test-cuda12 test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test test-frameworks test-trax test-trackers test-cuda12 test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.torch $(VENV)/.whyoom
 	$(BIN)/whyoom run examples/piled_losses.py
@@ -29,6 +29,10 @@ test-frameworks: $(VENV)/.whyoom
 test-trax: $(VENV)/.whyoom
 	tests/frameworks/install trax
 	$(BIN)/pytest -m trax
+
+# Weights & Biases, Comet, MLflow and datasets in a trial, against mock servers.
+test-trackers: $(VENV)/.trackers $(VENV)/.whyoom
+	$(BIN)/pytest -m trackers tests/test_online.py
 
 # The virtual card's tests again, under a PyTorch that was built for CUDA 12.
 test-cuda12: $(VENV)/.cuda12 $(VENV)/.whyoom
@@ -104,6 +108,11 @@ $(VENV)/.frameworks: tests/requirements.txt $(VENV)/.torch
 $(VENV)/.cuda: tests/requirements-cuda.txt | $(VENV)/.made
 	$(PYTHON) -m venv $(VENV)/cuda
 	$(VENV)/cuda/bin/pip install --quiet --requirement $<
+	touch $@
+
+$(VENV)/.trackers: | $(VENV)/.made
+	$(PYTHON) -m venv $(VENV)/trackers
+	$(VENV)/trackers/bin/pip install --quiet comet_ml datasets mlflow wandb
 	touch $@
 
 $(VENV)/.peers: | $(VENV)/.made

@@ -14,7 +14,9 @@ class _Handler(BaseHTTPRequestHandler):
         is_missing = "/new" in self.path  # a repository that does not exist
         body = json.dumps([]).encode() if "paths-info" in self.path else CONTENT
         self.send_response(404 if is_missing else 200)
-        self.send_header("X-Error-Code", "RepoNotFound") if is_missing else self.send_header("ETag", '"1"')
+        if is_missing:
+            self.send_header("X-Error-Code", "RepoNotFound")
+        self.send_header("ETag", '"1"')
         self.send_header("X-Repo-Commit", "1" * 40)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

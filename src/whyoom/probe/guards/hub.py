@@ -33,7 +33,7 @@ def _stand_in_for_changes(module: Any) -> None:
 
     stand_ins: dict[str, Callable[..., object]] = {"create_repo": create_repo, **dict.fromkeys(_COMMITS, commit)}
     for name, method in vars(module.HfApi).items():
-        returned = getattr(method, "__annotations__", {}).get("return", "")
+        returned = getattr(method, "__annotations__", {}).get("return")
         if name.partition("_")[0] in _CHANGING_VERBS and returned in (None, "None"):
             stand_ins[name] = nothing
     for name, stand_in in stand_ins.items():
@@ -89,7 +89,7 @@ def _stand_in_for_pushes(module: Any) -> None:
             getattr(module, name).push_to_hub = push_to_hub
 
 
-CHANGES = {
+CHANGES: dict[str, Callable[[Any], None]] = {
     "huggingface_hub.hf_api": _stand_in_for_changes,
     "huggingface_hub.repocard": _stand_in_for_cards,
     "datasets": _stand_in_for_pushes,

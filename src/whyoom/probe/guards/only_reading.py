@@ -12,6 +12,7 @@ from . import own_servers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -95,7 +96,7 @@ def _guard_aiohttp(module: Any) -> None:
     module.BaseConnector.connect = checked_connect
 
 
-CHANGES = {
+CHANGES: dict[str, Callable[[Any], None]] = {
     "http.client": _guard_http_client,
     "httpcore": _guard_httpcore,
     "httpcore2": _guard_httpcore,

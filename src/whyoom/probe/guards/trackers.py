@@ -7,6 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _LOCAL_STORES = ("file", "sqlite")  # the sandbox keeps what is written to them
@@ -31,19 +32,22 @@ def _withhold_wandbs_service(module: Any) -> None:
 
 
 def _keep_mlflow_local(registry: Any) -> None:
-    open_store = getattr(registry, "_get_store_with_resolved_uri", None)
+    if not hasattr(registry, "_get_store_with_resolved_uri"):
+        return
+    open_store = registry._get_store_with_resolved_uri
     scratch = "file://" + sys.modules["urllib.parse"].quote(os.path.join(os.environ["WHYOOM_TRIAL"], "mlruns"))
 
-    def open_local_store(stores: object, uri: str, *arguments: object, **keywords: object) -> object:
+    def open_local_store(stores: object, uri: str, *other_uris: object) -> object:
         scheme, colon, _ = str(uri).partition(":")
         is_local = scheme in _LOCAL_STORES if colon else not scheme.startswith("databricks")
-        return open_store(stores, uri if is_local else scratch, *arguments, **keywords)  # type: ignore[misc]
+        if is_local:
+            return open_store(stores, uri, *other_uris)
+        return open_store(stores, scratch, *(scratch if each == uri else each for each in other_uris))
 
-    if open_store:
-        registry._get_store_with_resolved_uri = open_local_store
+    registry._get_store_with_resolved_uri = open_local_store
 
 
-CHANGES = {
+CHANGES: dict[str, Callable[[Any], None]] = {
     "wandb.sdk.wandb_init": _disable_wandb,
     "wandb.sdk.lib.service.service_connection": _withhold_wandbs_service,
     "mlflow.tracking._tracking_service.registry": lambda module: _keep_mlflow_local(module.TrackingStoreRegistry),
