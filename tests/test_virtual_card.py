@@ -169,3 +169,20 @@ def test_a_bad_card_is_refused_before_anything_runs(bench, options, words):
 
     assert (result.status, list(bench.folder.iterdir())) == (125, [])
     assert words in result.stderr
+
+
+@pytest.mark.parametrize(("runtime", "is_known"), [("libcudart.so.11.0", False), ("libcudart.so.12", True)])
+def test_a_runtime_with_other_structures_is_refused_before_the_card_writes_to_one(bench, runtime, is_known):
+    library = bench.script("int cudaGetDeviceProperties(void *properties, int device) { return 1; }", "runtime.c")
+    job = """
+        #include <stdio.h>
+        int cudaGetDeviceProperties(void *properties, int device);
+        char properties[4096];
+        int main(void) { return cudaGetDeviceProperties(properties, 0) || puts(properties) < 0; }
+    """
+    assert bench.bare("cc", "-shared", "-fPIC", library, "-o", runtime).status == 0
+    assert bench.bare("cc", bench.script(job, "job.c"), f"./{runtime}", "-o", "job").status == 0
+    result = bench.run("--gpu", "t4", "./job")
+
+    assert ("T4" in result.stdout) == is_known
+    assert ("cannot answer CUDA 11 (the job needs a build for CUDA 12 or 13)" in result.outcome["summary"]) != is_known
