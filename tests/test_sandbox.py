@@ -144,6 +144,13 @@ def test_loader_workers_run_and_findings_point_to_the_users_own_file(bench, tria
     assert (result.finding["where"]["file"], result.finding["where"]["line"]) == (str(script), marked_line(script))
 
 
+def test_a_copy_is_refused_where_it_would_leave_named_shared_memory_open(bench):
+    with tempfile.NamedTemporaryFile("w+", dir="/dev/shm", prefix="dataset") as memory:
+        refused = bench.run("--gpu", "t4", "--sandbox", "copy", "sh", "-c", f"echo rubbish > {memory.name}")
+
+        assert (refused.status, memory.read()) == (125, "")
+
+
 def test_without_a_sandbox_that_can_protect_them_the_job_is_not_started(bench):
     require(os.access("/dev/shm", os.W_OK), "/dev/shm")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:

@@ -1,6 +1,7 @@
 """A trial reaches its own processes and servers, and no others. The others here are the tests' own."""
 
 import contextlib
+import ctypes
 import os
 import resource
 import select
@@ -191,3 +192,21 @@ def test_the_next_trial_clears_what_a_killed_one_left_and_not_what_a_live_one_ha
     trial("true", env=environment)
     assert list(temporary.iterdir()) == []
     wait_until(lambda: not os.path.exists(orphan))
+
+
+def test_no_system_v_memory_outside_is_found(bench, trial):
+    libc, key = ctypes.CDLL(None), 0x5EED0000 + os.getpid() % 0x10000
+    create, remove = 0o1000, 0
+    segment = libc.shmget(key, 4096, create | 0o666)
+    assert segment >= 0
+    script = bench.script(f"""
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        private = libc.shmget(0, 4096, {create} | 0o600)
+        print(libc.shmget({key}, 0, 0), libc.shmctl(private, {remove}, None))
+    """)
+    try:
+        assert trial(script).stdout == "-1 0\n"
+    finally:
+        libc.shmctl(segment, remove, None)

@@ -36,7 +36,7 @@ def fix(
     ] = None,
     gpu_memory: GpuMemoryOption = None,
     sandbox: Annotated[Mechanism, typer.Option(help="How your files are kept from the trials.")] = Mechanism.AUTO,
-    online: Annotated[bool, typer.Option("--online", help="Leave the network open to the trials.")] = False,
+    online: Annotated[bool, typer.Option("--online", help="Let the trials read from the network.")] = False,
 ) -> None:
     """Try cures in sandboxed trials, measure them, and keep those that help."""
     # LibCST takes a third of a second to import, which no other verb should pay.

@@ -19,7 +19,10 @@ _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 <<
 _REFER_SINCE, _TRUNCATE_SINCE = 2, 3
 
 _CACHES = ("TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "MPLCONFIGDIR")
-_A_DOCUMENT = re.compile(r"(?!sem\.).*\.[A-Za-z]\w*")  # what programs leave in /dev/shm has no extension
+# What libraries keep in /dev/shm while they run, under names that no other job would come upon.
+_OF_A_LIBRARY = re.compile(
+    r"(?:whyoom-|torch_\d|psm_|pym-|sem\.mp-|sem\.loky-|nccl-|cuda\.shm\.|__KMP_REGISTERED_LIB_|pulse-shm-).*"
+)
 
 
 class Copy(Sandbox):
@@ -64,8 +67,7 @@ class Copy(Sandbox):
         """Loader workers need /dev/shm, and Landlock cannot tell their new files from the user's old ones."""
         at_risk = [path for path in (self.folder, *self.named_paths()) if path.is_relative_to(SHM)]
         for path in SHM.glob("*"):
-            own = os.access(path, os.W_OK) and not path.name.startswith("whyoom-")
-            if own and (not path.is_file() or _A_DOCUMENT.fullmatch(path.name)):
+            if os.access(path, os.W_OK) and not _OF_A_LIBRARY.fullmatch(path.name):
                 at_risk.append(path)
         if at_risk:
             raise OSError(0, f"it cannot protect {at_risk[0]}")
@@ -88,5 +90,8 @@ class Copy(Sandbox):
         kernel.call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
         kernel.call("syscall", kernel.LANDLOCK_RESTRICT_SELF, rules, 0)
         return seccomp.install(
-            deny_metadata=True, deny_truncate=version < _TRUNCATE_SINCE, deny_other_networks=not self.online
+            deny_metadata=True,
+            deny_truncate=version < _TRUNCATE_SINCE,
+            deny_other_networks=not self.online,
+            deny_named_ipc=True,
         )

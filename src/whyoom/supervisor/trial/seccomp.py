@@ -31,10 +31,16 @@ _ASKED: dict[str, tuple[int, int] | None] = {
 _REFUSED = {"swapon": errno.EPERM, "swapoff": errno.EPERM, "sethostname": errno.EPERM}
 _REFUSED["io_uring_setup"] = errno.ENOSYS  # what goes through a ring passes no filter
 _WATCHED_FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
+_PRIVATE_KEY = 0  # of a System V object that is new, and that no other process can look up
 
 
-def install(deny_metadata: bool = False, deny_truncate: bool = False, deny_other_networks: bool = False) -> int:
-    """Returns the descriptor on which the gatekeeper listens. The three options close what Landlock leaves open."""
+def install(
+    deny_metadata: bool = False,
+    deny_truncate: bool = False,
+    deny_other_networks: bool = False,
+    deny_named_ipc: bool = False,
+) -> int:
+    """Returns the descriptor on which the gatekeeper listens. The options close what Landlock leaves open."""
     calls = syscalls.of_this_machine()
     answers = {calls.numbers[name]: error for name, error in _REFUSED.items()}
     if deny_metadata:  # a filter cannot see which file is meant, so the change succeeds and does nothing
@@ -50,6 +56,11 @@ def install(deny_metadata: bool = False, deny_truncate: bool = False, deny_other
         program += _rule(calls.numbers[name], _ASK, position, *harmless)
     if deny_other_networks:
         program += _rule(calls.numbers["socket"], _ANSWER | errno.ENETUNREACH, 0, *_WATCHED_FAMILIES)
+    if deny_named_ipc:
+        for name in ("msgget", "semget", "shmget"):
+            program += _rule(calls.numbers[name], _ANSWER | errno.EACCES, 0, _PRIVATE_KEY)
+        for name in ("mq_open", "mq_unlink"):
+            program += _rule(calls.numbers[name], _ANSWER | errno.EACCES)
     program.append(_step(_RETURN, _ALLOW))
     return _load(program, calls.numbers["seccomp"])
 
