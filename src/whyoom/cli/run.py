@@ -66,7 +66,7 @@ def run(
     sandbox: Annotated[
         Mechanism | None, typer.Option(help="How --gpu keeps your files from the job. [default: auto]")
     ] = None,
-    online: Annotated[bool, typer.Option("--online", help="Leave the network open to a job under --gpu.")] = False,
+    online: Annotated[bool, typer.Option("--online", help="Let a job under --gpu read from the network.")] = False,
 ) -> int:
     """Run a command as it is, record its memory, and explain it."""
     plan = trial.plan(gpu, None if gpu_memory is None else size_of("--gpu-memory", gpu_memory), sandbox, online)

@@ -71,7 +71,7 @@ def sweep(
     gpu_memory: GpuMemoryOption = None,
     remedy: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Apply a remedy. Repeatable.")] = None,
     sandbox: Annotated[Mechanism, typer.Option(help="How your files are kept from the trials.")] = Mechanism.AUTO,
-    online: Annotated[bool, typer.Option("--online", help="Leave the network open to the trials.")] = False,
+    online: Annotated[bool, typer.Option("--online", help="Let the trials read from the network.")] = False,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on that Ray cluster.")] = None,
 ) -> None:
     """Measure memory over a grid of settings, in sandboxed trials, and explain the table."""
