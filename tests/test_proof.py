@@ -131,3 +131,18 @@ def test_results_that_nonsense_does_not_change_prove_nothing():
     assert prove(plain, plain, lambda: plain, [shown]).status == "same"
     unproved = prove(plain, plain, lambda: plain, [shown, unseen])
     assert unproved.status == "nothing_to_compare" and "`labels`" in unproved.summary
+
+
+@pytest.mark.parametrize(
+    ("again", "cured", "spoiled", "status"),
+    [
+        pytest.param(14.5, -85.5, 3.0, "nothing_to_compare", id="a result"),
+        pytest.param(14.5, 4.5, 4.5, "same", id="a size"),
+        pytest.param(14.7, 14.2, 14.9, "same", id="a time"),
+    ],
+)
+def test_a_result_that_is_named_like_a_cost_is_told_by_how_it_moves(again, cured, spoiled, status):
+    plain, again, cured = (results(f"spread 0.5 peak {peak}\n") for peak in (14.5, again, cured))
+    nonsense = Spoiled("rows", results(f"spread 0.0 peak {spoiled}\n"))
+
+    assert prove(plain, cured, lambda: again, [nonsense]).status == status

@@ -53,8 +53,25 @@ def prove(plain: Results, cured: Results, plain_again: Callable[[], Results], sp
                 f"What the job keeps in `{holder}` shows in nothing that could be compared, so nothing shows whether "
                 "it stays the same.",
             )
+        if name := _result_among_costs(plain, cured, results, plain_again):
+            return Proof(
+                "nothing_to_compare",
+                f"The patch changes {describe(name)}. That reads like a time or a size, but may be a result: it "
+                f"repeats in plain runs, and moves with the values in `{holder}`.",
+            )
     how = "the same, up to rounding" if comparison.rounded else "the same"
     return Proof("same", f"The results are {how}: {_listed(witnesses)}.{_left_out(noise)}")
+
+
+def _result_among_costs(
+    plain: Results, cured: Results, spoiled: Results, plain_again: Callable[[], Results]
+) -> Series | None:
+    """Such as a signal's `peak`. A true time differs between plain runs, and a true size does not depend on values."""
+    for name, numbers in plain.costs.items():
+        has_moved_twice = numbers != cured.costs.get(name) != spoiled.costs.get(name)
+        if has_moved_twice and numbers == plain_again().costs.get(name):
+            return name
+    return None
 
 
 def _series_of(differences: list[Difference]) -> set[Series]:

@@ -1,4 +1,4 @@
-"""The results in a job's text. Times, rates and sizes are left out, since a cure is free to change them."""
+"""The results in a job's text. Times, rates and sizes are kept apart, since a cure is free to change them."""
 
 import functools
 import re
@@ -62,14 +62,17 @@ def read(text: str, source: Series, into: Results) -> None:
 
 def _read_line(line: str, source: Series, into: Results) -> None:
     tokens = list(_TOKENS.finditer(_STAMPS.sub(" ", _AUTOGRAD.sub("", line))))
-    for label, position, number in _numbers(tokens):
-        into.add(source._replace(label=label, position=position), number)
+    for label, position, token in _numbers(tokens):
+        is_the_score = position == 1 and is_a_score(label)  # whatever its unit
+        is_a_cost = not is_the_score and (token["unit"] or _is_of_the_machine(label))
+        kept = into.costs if is_a_cost else into.series
+        kept.setdefault(source._replace(label=label, position=position), []).append(token["number"].lower())
     words = [token["word"] for token in tokens if token["word"]]
     if words and source.origin in (Origin.STDOUT, Origin.FILE):  # on stderr they are mostly the libraries' own
-        into.add(source._replace(label=words[0], position=WORDS), " ".join(words))
+        into.series.setdefault(source._replace(label=words[0], position=WORDS), []).append(" ".join(words))
 
 
-def _numbers(tokens: list[re.Match[str]]) -> Iterator[tuple[str, int, str]]:
+def _numbers(tokens: list[re.Match[str]]) -> Iterator[tuple[str, int, re.Match[str]]]:
     label, position = "", 0
     for token in tokens:
         if word := token["word"]:
@@ -77,11 +80,9 @@ def _numbers(tokens: list[re.Match[str]]) -> Iterator[tuple[str, int, str]]:
             is_within_a_label = label and not position and (word.lower() in _FILLERS or names.is_secret(label))
             if not is_within_a_label:
                 label, position = word, 0
-            continue
-        position += 1
-        is_the_score = position == 1 and is_a_score(label)  # whatever its unit
-        if is_the_score or not (token["unit"] or _is_of_the_machine(label)):
-            yield label, position, token["number"].lower()
+        else:
+            position += 1
+            yield label, position, token
 
 
 def _last_match(pattern: re.Pattern[str], label: str) -> int:

@@ -53,12 +53,10 @@ class Content:
 class Results:
     series: dict[Series, list[str]] = field(default_factory=dict)
     contents: dict[Series, Content] = field(default_factory=dict)
+    costs: dict[Series, list[str]] = field(default_factory=dict)  # numbers that read like times, rates or sizes
     cut_short: str | None = None  # why these are not all, as in "ran out of memory"
 
     @property
     def ranks(self) -> int:
         """How many processes trained. What several print comes in any order."""
         return sum(name.origin is Origin.GRAPHS for name in self.series)
-
-    def add(self, name: Series, value: str) -> None:
-        self.series.setdefault(name, []).append(value)
