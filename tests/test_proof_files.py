@@ -122,3 +122,9 @@ def test_a_file_that_differs_every_time_allows_no_proof(run):
     )
 
     assert verdict(plain, cured, again).status == "not_repeatable"
+
+
+def test_an_empty_file_proves_nothing(run):
+    plain = run({"log.csv": lambda file: file.touch()})
+
+    assert verdict(plain, plain).status == "nothing_to_compare"

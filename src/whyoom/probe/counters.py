@@ -21,9 +21,8 @@ def lines_that_ran(code: CodeType) -> set[int]:
         return set()
     plain = code.co_code
     used, unused = (each._co_code_adaptive for each in (code, code.replace()))  # type: ignore[attr-defined]
-    lines = set()
-    for start, end, line in code.co_lines():
-        for offset in range(start, end, _WORD):
-            if line and plain[offset] == _CACHE and used[offset : offset + _WORD] != unused[offset : offset + _WORD]:
-                lines.add(line)
-    return lines
+    caches = [offset for offset in range(0, len(plain), _WORD) if plain[offset] == _CACHE]
+    # After a trace, a jump's counter starts anew from the value that other counters start from.
+    starting_values = {unused[offset : offset + _WORD] for offset in caches}
+    moved = {offset for offset in caches if used[offset : offset + _WORD] not in starting_values}
+    return {line for start, end, line in code.co_lines() if line and not moved.isdisjoint(range(start, end))}

@@ -44,7 +44,8 @@ def _named(written: Mapping[Path, Path], here: Path) -> Iterator[tuple[str, Path
         relative = os.path.relpath(path, here)
         is_inside = path.is_relative_to(here)
         is_a_librarys = not is_inside and (_OF_A_LIBRARY.search(relative) or path.is_relative_to("/dev/shm"))
-        if not is_a_librarys and not _NOT_A_RESULT.search(relative) and os.access(file, os.R_OK):
+        has_content = file.stat().st_size > 0 and os.access(file, os.R_OK)
+        if has_content and not is_a_librarys and not _NOT_A_RESULT.search(relative):
             name = _IDENTIFIER.sub("#", relative if is_inside else str(path))
             numbers = [int(digits) for digits in _DIGITS.findall(name)]
             found.append((printable(_DIGITS.sub("#", name)), numbers, file.stat().st_mtime_ns, file))
