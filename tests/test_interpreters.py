@@ -66,16 +66,15 @@ def test_holders_are_named_through_every_kind_of_reference(bench, python):
     assert (where["file"], where["line"]) == (str(script), marked_line(script, "# made here"))
 
 
-def test_of_two_stores_the_one_that_runs_is_named(bench, python):
-    if bench.bare(python, "-c", "import sys; print(sys.version_info < (3, 11))").stdout == "True\n":
-        pytest.skip("before Python 3.11, nothing shows which lines have run")
-    script = bench.script("""
+@pytest.mark.parametrize("count", [6, 30])  # too few for the interpreter to start counting, and enough
+def test_of_two_stores_the_one_that_runs_is_named(bench, python, count):
+    script = bench.script(f"""
         import numpy
 
         def collect(whole):
             rows = []
-            for _ in range(30):
-                image = numpy.ones((1024, 1024))
+            for _ in range({count}):
+                image = numpy.ones(({30 * 1024 // count}, 1024))
                 if whole:
                     rows.append(image)
                 else:
@@ -135,6 +134,33 @@ def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, pyt
 
     assert result.outcome["summary"] == "Ran out of host memory (400 MiB) while loading."
     assert holders(result)["narrow"]["bytes"] == pytest.approx(100 << 20, rel=0.01)
+
+
+@pytest.mark.parametrize("resizing", ["row.resize(100)", "pad(row)"])
+def test_an_array_can_be_resized_while_stores_are_told_apart(bench, python, resizing):
+    script = bench.script(f"""
+        import numpy
+
+        def pad(row):
+            row.resize(100, refcheck=False)
+            own = numpy.ones(10)
+            own.resize(100)
+
+        def collect(whole):
+            rows = []
+            for _ in range(6):
+                image, row = numpy.ones((5120, 1024)), numpy.ones(10)
+                if whole:
+                    rows.append(image)
+                else:
+                    rows.append(image[0])
+                {resizing}
+
+        collect(False)
+    """)
+    result = bench.run(python, script)
+
+    assert (result.status, result.causes) == (0, ["view-pins-storage"]), result.stderr
 
 
 def test_an_array_can_be_resized_while_another_thread_is_looked_at(bench, python):

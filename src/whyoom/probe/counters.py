@@ -1,6 +1,6 @@
 """Which lines have run, read from the counters by which Python 3.11 and later choose what to optimise.
 
-A line trace would tell too, but a job behaves differently under one: `ndarray.resize` raises, for example.
+A line trace would tell too, but it slows the job, and cannot be used in code that would notice it.
 """
 
 from __future__ import annotations

@@ -55,8 +55,14 @@ def watch_like(function: Callable[..., Any], /) -> bool:
 def around(function: Callable[..., Any], before: Callable[[Any, Any], tuple[Any, Any]], /) -> Callable[..., Any]:
     """`before(arguments, keywords)` gives the arguments for `function`, and `after(result, raised)` for its result."""
 
-def await_statement(codes: tuple[CodeType, ...], running: tuple[CodeType, ...], /) -> bool:
-    """The next line of any of `codes` counts as a rise. Refused if some of the `running` code could notice."""
+def trace_lines(lines: tuple[tuple[CodeType, int], ...], running: tuple[CodeType, ...], /) -> bool:
+    """Refused if some of the `running` code could notice.
+
+    Line 0 stands for any line of that code: reaching it ends the trace, and counts as a rise.
+    """
+
+def traced_lines() -> tuple[int, bool]:
+    """A bit for each line that has run, and whether the trace goes on."""
 
 def guard_resize(method: object, /) -> None:
     """Have other threads' calls of `ndarray.resize` wait while the probe holds their arrays."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 import time
 
-from ..record.terms import BETWEEN, FORWARD, LOAD, is_users
+from ..record.terms import BETWEEN, FORWARD, LOAD
 from . import guest
 from .census import Census
 from .heap import Heap
 from .stores import Stores
+from .tracing import Tracing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Gauge:
 class Looks:
     def __init__(self, probe: Probe) -> None:
         self.stores = Stores(probe)
+        self.tracing = Tracing(probe)
         self._probe, self._heap = probe, Heap(self.stores)
         self._routine, self._rising, self._refused = Budget(0.2, 0.002), Budget(0.8, 0.005), Budget(1.0, 0.005)
         self._host, self._devices = self._gauges = Gauge(guest.live, False), Gauge(guest.device_live, True)
@@ -91,17 +93,10 @@ class Looks:
         great_pass = progress.stage == FORWARD and live > gauge.floor * GREAT_RISE
         self._follow_up |= risen and live <= gauge.highest and (great or great_pass or progress.stage == LOAD)
         guest.set_rise_bars(self._host.bar(), self._devices.bar())
-        if self._follow_up and progress.stage == LOAD and guest.thoroughly(self._await_next_statement):
+        if self._follow_up and progress.stage == LOAD and guest.thoroughly(self.tracing.await_next_statement):
             self._follow_up = False
         elif progress.stage in (LOAD, BETWEEN):
             self.at_rest()
-
-    def _await_next_statement(self) -> bool:
-        """By then the present one has stored its result. A debugger or coverage that is tracing goes first."""
-        running = tuple([code for code, _, _ in guest.stacks()])
-        users = [code for code in running if is_users(code.co_filename, self._probe.libraries)]
-        statements = tuple([code for code in users if code.co_name == "<module>" or not code.co_name.startswith("<")])
-        return bool(statements) and sys.gettrace() is None and guest.await_statement(statements, running)
 
     def at_rest(self) -> None:
         """What caused a rise has no name yet, and no other look may come. So one follows the next allocation."""
@@ -111,6 +106,7 @@ class Looks:
 
     def at_pass(self, calls: int) -> None:
         progress, host, devices = self._probe.progress, self._host, self._devices
+        self.tracing.collect()
         host.floor, devices.floor, self._is_at_pass = progress.current.floor, devices.live(), True
         if (host.floor > host.floor_bar or devices.floor > devices.floor_bar) and self._rising.allows():
             for gauge in self._gauges:
@@ -143,6 +139,7 @@ class Looks:
         guest.thoroughly(lambda: self._look(failure, final))
 
     def _look(self, failure: TracebackType | None, final: bool) -> None:
+        self.tracing.collect()
         self._probe.identify()
         self._probe.progress.flush()
         guest.flush_devices()

@@ -1,6 +1,7 @@
 """Finds the statements that store into a holder, since that is the line to change.
 
-The bytecode gives the candidates. Where several could be the one, the interpreter's counters tell which ran.
+The bytecode gives the candidates. Where several could be the one, the interpreter's counters tell which ran, or else
+a brief trace.
 """
 
 from __future__ import annotations
@@ -50,10 +51,12 @@ class Stores:
         if len(rivals) < 2:
             return
         running = {code: lines_that_ran(code) for code in {store[0] for store in rivals}}
-        lines = {(code.co_filename, line) for code, line, _ in rivals if line in running[code]} - self._seen_running
-        if lines:
-            self._seen_running |= lines
-            self._probe.write({"type": "traced", "lines": sorted(lines)}, "head")
+        ran = {(code.co_filename, line) for code, line, _ in rivals if line in running[code]}
+        if not ran:  # the counters start only once a function has been busy, and older Pythons have none
+            self._probe.looks.tracing.watch(tuple([(code, line) for code, line, _ in rivals]))
+        elif new := ran - self._seen_running:
+            self._seen_running |= new
+            self._probe.write({"type": "traced", "lines": sorted(new)}, "head")
 
 
 def naming(stores: list[Store], key: str) -> list[Store]:

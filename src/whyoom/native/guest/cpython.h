@@ -102,6 +102,7 @@ unsigned long long PyLong_AsUnsignedLongLong(PyObject *);
 PyObject *PyBytes_FromStringAndSize(const char *, ssize_t);
 uint32_t PyUnicode_ReadChar(PyObject *, ssize_t);
 int PyCode_Addr2Line(PyObject *, int);
+int PyFrame_GetLineNumber(PyObject *);
 void PyEval_SetTrace(tracefunc, PyObject *);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 void *PyGILState_GetThisThreadState(void), *PyThreadState_Get(void), *PyThreadState_Next(void *);

@@ -54,7 +54,7 @@ void quiet_uncover(struct cover cover);
 /* A look in the middle of an operator would find the probe's own variables. If this is true, it follows later. */
 bool around_defers_rise(void);
 int run_rise_callback(void *unused);
-void frames_offer_to_tap(void), watch_no_more(void), await_no_more(void);
+void frames_offer_to_tap(void), watch_no_more(void), trace_no_more(void);
 PyObject *frame_code(PyObject *frame);
 void *frames_hide_probe(void); /* returns what the next one takes */
 void frames_show_probe(void *hidden_before);
@@ -68,7 +68,7 @@ void frames_show_probe(void *hidden_before);
     X(find_main_thread, METH_O) X(guard_resize, METH_O) X(is_running, METH_O)                     \
     X(has_raised, METH_NOARGS) X(pace, METH_VARARGS) X(watch_like, METH_O) X(as_method, METH_O)  \
     X(around, METH_VARARGS) X(resume, METH_NOARGS) X(withdraw, METH_NOARGS)                       \
-    X(await_statement, METH_VARARGS)
+    X(trace_lines, METH_VARARGS) X(traced_lines, METH_NOARGS)
 #define DECLARE(name, flags) PyObject *guest_##name(PyObject *, PyObject *);
 GUEST_FUNCTIONS(DECLARE)
 

@@ -172,7 +172,7 @@ PyObject *guest_resume(PyObject *self UNUSED, PyObject *none UNUSED)
 PyObject *guest_withdraw(PyObject *self UNUSED, PyObject *none UNUSED)
 {
     watch_no_more();
-    await_no_more();
+    trace_no_more();
     tap->on_rise = NULL;
     Py_DecRef(store(&rise_callback, NULL));
     return store(&fault_handler, NULL);
