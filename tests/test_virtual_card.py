@@ -186,3 +186,18 @@ def test_a_runtime_with_other_structures_is_refused_before_the_card_writes_to_on
 
     assert ("T4" in result.stdout) == is_known
     assert ("cannot answer CUDA 11 (the job needs a build for CUDA 12 or 13)" in result.outcome["summary"]) != is_known
+
+
+@pytest.mark.parametrize("card", {card.capability: name for name, card in CARDS.items()}.values())
+def test_every_architecture_scans_and_sorts(bench, card):
+    script = bench.script("""
+        import torch
+
+        values = torch.randn(100_000, device="cuda")
+        (values > 0).nonzero(), values.cumsum(0), values.sort(), values.unique()
+        table = torch.nn.Embedding(1000, 16, device="cuda")
+        table(torch.randint(1000, (8192,), device="cuda")).sum().backward()
+    """)
+    result = bench.predict(card, script)
+
+    assert result.report["prediction"]["fits"] is True, result.stderr

@@ -85,6 +85,9 @@ int remember(int error); /* as the runtime's last error */
 int unanswered(const char *call);
 int unanswered_by_caller(const char *call);
 
+/* binaries.c: that of the binary which the card would run for a kernel, as 86 for sm_86. */
+unsigned architecture_of(const void *function);
+
 /* versions.c: ends the process if it has loaded a runtime whose structures the card does not know. */
 void refuse_other_runtimes(void);
 

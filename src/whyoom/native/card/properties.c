@@ -108,12 +108,12 @@ static int properties_of(char *properties, int device, enum layout layout)
 EXPORT int cudaGetDeviceProperties(char *properties, int device) { return properties_of(properties, device, CUDA_13); }
 EXPORT int cudaGetDeviceProperties_v2(char *properties, int device) { return properties_of(properties, device, CUDA_12); }
 
-EXPORT int cudaFuncGetAttributes(int *attributes)
+EXPORT int cudaFuncGetAttributes(int *attributes, const void *function)
 {
     enum { BYTES = 144, THREADS = 6, REGISTERS, PTX_VERSION, BINARY_VERSION, DYNAMIC_SHARED = 11 };
     memset(attributes, 0, BYTES);
     attributes[THREADS] = 1024, attributes[REGISTERS] = 32, attributes[DYNAMIC_SHARED] = 48 * KIB;
-    attributes[PTX_VERSION] = attributes[BINARY_VERSION] = (int)(books()->major * 10 + books()->minor);
+    attributes[PTX_VERSION] = attributes[BINARY_VERSION] = (int)architecture_of(function);
     return SUCCESS;
 }
 

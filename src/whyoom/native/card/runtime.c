@@ -13,14 +13,8 @@ EXPORT int cudaDriverGetVersion(int *version) { return *version = CUDA_VERSION, 
 EXPORT int cudaRuntimeGetVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
 
 /* What the compiler emits to register and launch kernels. */
-EXPORT void *__cudaRegisterFatBinary(void)
-{
-    refuse_other_runtimes();
-    return new_handle();
-}
-
 EXPORT char __cudaInitModule(void) { return true; }
-IDLE(__cudaRegisterFatBinaryEnd) IDLE(__cudaUnregisterFatBinary) IDLE(__cudaRegisterFunction) IDLE(__cudaRegisterVar)
+IDLE(__cudaRegisterFatBinaryEnd) IDLE(__cudaUnregisterFatBinary) IDLE(__cudaRegisterVar)
 IDLE(__cudaPushCallConfiguration) IDLE(__cudaPopCallConfiguration) GIVES_HANDLE(__cudaGetKernel)
 
 #define NEEDS_CONTEXT(name) EXPORT int name(void) { return remember(device_touch(current_device)); }
