@@ -201,3 +201,40 @@ def test_every_architecture_scans_and_sorts(bench, card):
     result = bench.predict(card, script)
 
     assert result.report["prediction"]["fits"] is True, result.stderr
+
+
+LAYERS = """
+    import sys, torch
+
+    model = torch.nn.Sequential(*(torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.ReLU()) for _ in range(16)))
+    optimizer = torch.optim.SGD(model.cuda().parameters(), 0.1)
+
+    def train(rows):
+        model(torch.randn(rows, 512, device="cuda")).sum().backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "options", "verdict"),
+    [
+        ("train(8)", (), "fits"),
+        ("train(1 << 16)", (), "does_not_fit"),
+        ("try: train(1 << 16)\n    except RuntimeError: train(8)", (), "fits_with_caveat"),
+        ("with torch.no_grad():\n        while True: model(torch.ones(8, 512).cuda())", ("--for", "20s"), "unknown"),
+    ],
+    ids=["small", "large", "caught", "never trains"],
+)
+def test_only_a_plain_fit_reads_as_a_pass(bench, work, options, verdict):
+    result = bench.predict("t4", bench.script(f"{LAYERS}\n    {work}\n"), options=("--gpu-memory", "1GiB", *options))
+    summary = result.outcome["summary"]
+
+    assert result.report["prediction"]["verdict"] == verdict
+    assert summary.startswith("Prediction: fits") == ("Nothing wasted" in summary) == (verdict == "fits")
+
+
+def test_a_first_training_pass_that_ran_out_is_no_evaluation_when_a_launcher_catches_the_error(bench):
+    script = bench.script(f"{LAYERS}\n    try: train(1 << 16)\n    except Exception: sys.exit(1)\n")
+    result = bench.predict("t4", script, options=("--gpu-memory", "1GiB"))
+
+    assert result.causes == ["activations-too-large"]

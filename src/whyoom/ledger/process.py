@@ -1,5 +1,6 @@
 """One process of a run: its sites, passes and looks, put in order."""
 
+import math
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from whyoom.record.events import (
     Block,
     Checkpointing,
+    DeviceLayout,
     Exit,
     Finalized,
     Framework,
@@ -62,6 +64,8 @@ class Process:
         self.on_device, self.is_imported = device is not None, False
         self.loaders, self.phase_changes = events.all(Loader), events.all(Phase)
         self.refusals, self.steered = events.all(Refusal), events.all(Steered)
+        refused = [*self.refusals, *(each for each in events.all(DeviceLayout) if each.refused)]
+        self._last_refused_at = max((each.time for each in refused), default=-math.inf)
         self.queues, self.finalized = events.all(Queue), events.all(Finalized)
         self.weights, self.checkpointing = events.all(Weights), events.all(Checkpointing)
         self.remedied = {each.name: each for each in sorted(events.all(Remedied), key=lambda each: each.count)}
@@ -145,7 +149,9 @@ class Process:
         verdicts = [each.backward for each in self.like(recorded) if each.backward is not None]
         if verdicts:
             return not any(verdicts)
-        return not recorded.training or (self.exit is not None and self.exit.error is None and not self.exit.stopped)
+        has_ended_well = self.exit is not None and self.exit.error is None and not self.exit.stopped
+        may_have_given_up = recorded.time <= self._last_refused_at  # a launcher may catch the error, and exit
+        return not recorded.training or (has_ended_well and not may_have_given_up)
 
     def history(self, holding: Holding) -> list[tuple[Look, Holding]]:
         """The same holder in every look that found it."""

@@ -151,12 +151,16 @@ class Estimate(Struct):
     bytes: int
 
 
+Verdict = Literal["fits", "fits_with_caveat", "does_not_fit", "unknown"]
+
+
 class Prediction(Struct):
     """The verdict of a trial on virtual cards. `fits` is null when the trial could not settle it.
 
     `needs_bytes` is the job's likely peak on its fullest card, and `least_bytes` its peak without the allocator's
     cache and convolutions' workspaces. Unless `complete`, both are only what was seen so far. `large_enough` are the
     known cards with room for `needs_bytes` less those workspaces, and `unanswered` the calls that the card lacks.
+    `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal.
     """
 
     card: str
@@ -169,6 +173,7 @@ class Prediction(Struct):
     unanswered: list[str]
     steered: list[Steering] = []
     estimates: list[Estimate] = []
+    verdict: Verdict = "unknown"
 
 
 class Remedy(Struct):

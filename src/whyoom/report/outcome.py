@@ -34,6 +34,8 @@ def _trial(run: Run, prediction: Prediction) -> str:
         return f"No prediction: the recording stopped early. {_ending(run)}"
     if not run.gpus:
         return f"No prediction: the job never used the virtual card. {_ending(run)}"
+    if prediction.verdict == "fits_with_caveat":
+        return f"Prediction: reaches its end on {cards}, but only by going on after running out. {_ending(run)}"
     if prediction.fits:
         return f"Prediction: fits {cards}. {_ending(run)}"
     if run.ending.status == "stopped":
@@ -118,6 +120,9 @@ def verdict(run: Run) -> str:
         return ""
     if run.ending.ran_out_of:
         return " No known cause fits the evidence."
+    has_yet_to_train = run.launch.card and run.ending.status == "stopped" and "train" not in run.phases
+    if run.survived or has_yet_to_train:
+        return ""
     return " No waste in the job's own code." if malloc_keeps_much(run.moment) and not run.gpus else " Nothing wasted."
 
 

@@ -3,7 +3,7 @@
 from whyoom.cards import CARDS
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.run import Run
-from whyoom.report.model import Estimate, Prediction
+from whyoom.report.model import Estimate, Prediction, Verdict
 from whyoom.report.steering import steered
 from whyoom.units import format_size
 
@@ -12,6 +12,21 @@ MOST_NAMED = 6
 
 
 def predict(run: Run) -> Prediction | None:
+    prediction = _measure(run)
+    if prediction:
+        prediction.verdict = _verdict(run, prediction.fits)
+    return prediction
+
+
+def _verdict(run: Run, fits: bool | None) -> Verdict:
+    if fits is None:
+        return "unknown"
+    if not fits:
+        return "does_not_fit"
+    return "fits_with_caveat" if run.survived or run.failed_by_workspaces else "fits"
+
+
+def _measure(run: Run) -> Prediction | None:
     card, ending = run.launch.card, run.ending
     if card is None:
         return None
