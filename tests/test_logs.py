@@ -254,3 +254,9 @@ def test_a_table_beside_an_error_raises_only_suspicions():
 
     assert (claims(report), suspects(report)[0]) == ([], "other-process")
     assert (report["pools"][0]["peak_bytes"], report["outcome"]["failure"]["capacity_bytes"]) == (16000 * MIB, None)
+
+
+def test_theanos_advice_is_never_the_call_that_wipes_the_weights():
+    (finding,) = explain(WORDINGS["theano"][0] + "\nTHEANO_FLAGS=allow_gc=False")["findings"]
+
+    assert "allow_gc=True" in finding["fix"] and "free()" not in finding["fix"]

@@ -84,7 +84,7 @@ def suggested(balance: Balance, context: Context) -> Iterator[Lead]:
             "phase-leftovers",
             "likely" if sign.speaker == "Theano" else "possible",
             "With `allow_gc=False`, Theano keeps every function's intermediates between calls.",
-            "set allow_gc=True, or call `free()` on the training function before evaluating",
+            "set `allow_gc=True`, or run with `whyoom run --remedy release-between-phases`",
         )
     if sign.trait == "outside" and not context.says("preallocate=false", "allow_growth=true", "set_memory_growth"):
         for name in preallocators(context):
