@@ -64,8 +64,9 @@ class Process:
         self.on_device, self.is_imported = device is not None, False
         self.loaders, self.phase_changes = events.all(Loader), events.all(Phase)
         self.refusals, self.steered = events.all(Refusal), events.all(Steered)
-        refused = [*self.refusals, *(each for each in events.all(DeviceLayout) if each.refused)]
-        self._last_refused_at = max((each.time for each in refused), default=-math.inf)
+        refused_at = [each.time for each in self.refusals]
+        refused_at += [each.time for each in events.all(DeviceLayout) if each.refused]
+        self._last_refused_at = max(refused_at, default=-math.inf)
         self.queues, self.finalized = events.all(Queue), events.all(Finalized)
         self.weights, self.checkpointing = events.all(Weights), events.all(Checkpointing)
         self.remedied = {each.name: each for each in sorted(events.all(Remedied), key=lambda each: each.count)}
