@@ -19,7 +19,8 @@ if stage == "shuffle":
     images = numbers.shuffle(800, seed=1).map(decode) if fixed else images.shuffle(800, seed=1)
 if stage == "cache":
     images = numbers.cache().map(decode) if fixed else images.cache()
-batches = images.batch(16).prefetch(50 if stage == "prefetch" and not fixed else 2 if fixed else tf.data.AUTOTUNE)
+depths = {} if fixed else {"prefetch": 50, "autotune": tf.data.AUTOTUNE}
+batches = images.batch(16).prefetch(depths.get(stage, 2))
 
 firsts = []
 for batch in batches:
