@@ -160,7 +160,8 @@ class Prediction(Struct):
     `needs_bytes` is the job's likely peak on its fullest card, and `least_bytes` its peak without the allocator's
     cache and convolutions' workspaces. Unless `complete`, both are only what was seen so far. `large_enough` are the
     known cards with room for `needs_bytes` less those workspaces, and `unanswered` the calls that the card lacks.
-    `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal.
+    `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal, or only without
+    convolutions' workspaces.
     """
 
     card: str

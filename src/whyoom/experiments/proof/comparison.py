@@ -35,12 +35,13 @@ def compare(first: Results, second: Results, discounted: Container[Series] = ())
     """Where a run was cut short, only the numbers that both got to are compared."""
     comparison = Comparison()
     is_whole = not first.cut_short and not second.cut_short
+    ranks = first.ranks
     for name, ours in first.series.items():
         if name in discounted or (not is_whole and (name.is_of_words or name.origin in (Origin.FILE, Origin.BAR))):
             continue
         theirs = second.series.get(name, [])
-        if first.ranks > 1 and not name.is_of_passes:
-            ours, theirs = _in_one_order(name, ours, theirs, 0 if is_whole else first.ranks)
+        if ranks > 1 and not name.is_of_passes:
+            ours, theirs = _in_one_order(name, ours, theirs, 0 if is_whole else ranks)
         _compare_series(name, ours, theirs, is_whole, comparison)
     if is_whole:
         for name, content in first.contents.items():
