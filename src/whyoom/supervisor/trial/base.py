@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -83,6 +84,11 @@ class Sandbox:
     def written(self) -> dict[Path, Path]:
         """After the job: each file that it wrote, by its own name for it, and where that really is."""
         return {}
+
+    def _temporary_files(self) -> dict[Path, Path]:
+        """Those that went to the trial's own temporary folder, as `written` gives them."""
+        temporary = self.scratch / "tmp"
+        return {tempfile.gettempdir() / file.relative_to(temporary): file for file in files_under(temporary)}
 
     def named_paths(self) -> Iterator[Path]:
         """Where the command's arguments may point, as in `--out /data/run` or `out=/data/run`."""

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import struct
-import tempfile
 from pathlib import Path
 
 from whyoom.errors import WhyoomError
@@ -51,9 +50,8 @@ class Copy(Sandbox):
 
     def written(self) -> dict[Path, Path]:
         changed = [file for file in files_under(self._root) if file.stat().st_ctime_ns != self._copied.get(file)]
-        temporary = self.scratch / "tmp"
         written = {"/" / file.relative_to(self._root): file for file in changed}
-        return written | {tempfile.gettempdir() / file.relative_to(temporary): file for file in files_under(temporary)}
+        return written | self._temporary_files()
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
         caches = dict.fromkeys(_CACHES, str(self.scratch / "tmp"))

@@ -41,13 +41,11 @@ class Overlay(Sandbox):
 
     def written(self) -> dict[Path, Path]:
         written: dict[Path, Path] = {}
-        for link in (
-            link for each in filter(None, (self.scratch, self.shm_scratch)) for link in each.glob(f"*/{_COVERED}")
-        ):
-            upper = link.with_name("upper")
-            written |= {link.readlink() / file.relative_to(upper): file for file in files_under(upper)}
-        temporary = self.scratch / "tmp"
-        return written | {tempfile.gettempdir() / file.relative_to(temporary): file for file in files_under(temporary)}
+        for scratch in filter(None, (self.scratch, self.shm_scratch)):
+            for link in scratch.glob(f"*/{_COVERED}"):
+                upper = link.with_name("upper")
+                written |= {link.readlink() / file.relative_to(upper): file for file in files_under(upper)}
+        return written | self._temporary_files()
 
     def confine(self) -> int:
         addresses = [] if self.online else loopback.real_addresses()
