@@ -38,7 +38,7 @@ def test_run_refuses_before_starting(bench, arguments, status, words):
 
 
 @pytest.mark.parametrize(
-    ("path", "words"), [("missing", "does not exist"), ("plain.txt", "has no error"), (".", "holds no recording")]
+    ("path", "words"), [("missing", "does not exist"), ("plain.txt", "not recognised"), (".", "holds no recording")]
 )
 def test_explain_refuses_what_is_no_recording(bench, path, words):
     bench.script("text", "plain.txt")

@@ -1,8 +1,10 @@
 """Text as people really hand it over, and input that is no use."""
 
+import bz2
 import gzip
 import html
 import json
+import os
 import quopri
 import random
 import sys
@@ -14,6 +16,7 @@ from messages import MIB, WORDINGS, explain, smi, torch, traceback
 
 from whyoom.errors import WhyoomError
 from whyoom.importers import source
+from whyoom.importers.text import folder
 
 MESSAGE = traceback(("train.py", 46, "<module>", "loss.backward()")) + torch() + "\n"
 
@@ -55,6 +58,11 @@ DRESSES = {
     "latin-1": lambda text: ("Größe\n" + text).encode("latin-1", "replace"),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
     "a notebook": notebook,
+    "a notebook in utf-16": lambda text: notebook(text).encode("utf-16"),
+    "gbk": lambda text: ("第 1 轮训练完成\n" * 50 + text).encode("gbk", "replace"),
+    "cp1251": lambda text: ("Эпоха завершена\n" * 50 + text).encode("cp1251", "replace"),
+    "cp437": lambda text: ("\r9%|██████████|" * 50 + "\n" + each_line("│ ", " │")(text)).encode("cp437", "replace"),
+    "utf-16 after ascii": lambda text: b"job started\r\n" + text.encode("utf-16-le"),
 }
 
 
@@ -74,6 +82,51 @@ def test_in_a_long_log_the_failure_is_found_at_its_own_line(encoding):
     assert (report["reading"]["line"], report["outcome"]["failure"]["requested_bytes"]) == (60_004, 64 * MIB)
 
 
+def test_a_notebooks_error_is_found_before_any_amount_of_output():
+    chatter = "".join(f"copied data/{number}.png\n" for number in range(20_000))
+    outputs = [{"output_type": "stream", "text": text} for text in (chatter * 3, MESSAGE + chatter, chatter * 9)]
+    report = explain(json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}], "nbformat": 4}))
+
+    assert report["outcome"]["failure"] == explain(MESSAGE)["outcome"]["failure"]
+
+
+def test_what_is_not_recognised_gets_no_clean_bill():
+    unknown = explain(traceback(("train.py", 3, "<module>", "fit()")) + "VendorError: arena exhausted")
+    silent = explain("epoch 1 loss 0.3\nepoch 2 loss 0.2\narena exhausted")
+
+    assert (unknown["outcome"]["certainty"], unknown["reading"]["next_command"]) == ("possible", "whyoom run train.py")
+    assert unknown["outcome"]["summary"].startswith("This error is not recognised")
+    assert silent["outcome"]["summary"] == "No failure was recognised in this text."
+
+
+def test_of_a_folder_the_log_that_says_why_is_read(bench):
+    logs = bench.folder / "logs" / "attempt_0"
+    texts = ["RuntimeError: Connection reset by peer", MESSAGE, "", "ChildFailedError: exitcode: -9"]
+    for rank, text in enumerate(texts):
+        (logs / str(rank)).mkdir(parents=True)
+        (logs / str(rank) / "stderr.log").write_text(text)
+    (logs / "train.py").write_text(torch(request="1.00 GiB"))
+    result = bench.explain("logs")
+
+    assert result.outcome["failure"] == explain(MESSAGE)["outcome"]["failure"]
+    assert result.report["reading"]["file"] == "logs/attempt_0/1/stderr.log"
+    assert "holds 4 logs, and a lack of memory was recognised in 2" in result.report["notes"][0]
+
+
+def test_of_several_jobs_that_ran_out_the_latest_is_read(bench):
+    for name, time in (("slurm-9.out", 3000), ("slurm-10.out", 2000), ("slurm-11.out", 1000)):
+        os.utime(bench.script(MESSAGE, name), (time, time))
+
+    assert bench.explain(".").report["reading"]["file"] == "slurm-9.out"
+
+
+def test_a_folder_of_too_many_logs_is_refused(bench):
+    for number in range(folder.MOST_LOGS + 1):
+        (bench.folder / f"{number}.log").touch()
+
+    assert "which is the limit; name one log" in bench.explain(".").stderr
+
+
 def test_text_never_reaches_the_terminal_as_codes_or_markup():
     hostile = "\x1b]0;title\x9b2J\u202e[bold red]x[/]"
     frames = traceback((f"{hostile}.py", 1, "<module>", hostile))
@@ -90,7 +143,9 @@ def test_text_never_reaches_the_terminal_as_codes_or_markup():
         (random.Random(1).randbytes(5000), "is binary"),
         (b"PK\x03\x04" + bytes(99), "a zip archive or a PyTorch checkpoint"),
         (b"\x89PNG\r\n", "a picture"),
-        (b"Dear diary, today it rained.\n", "has no error message"),
+        (bz2.compress(MESSAGE.encode(), 1), "bzip2"),
+        (bytes(5000), "is binary"),
+        (b"Dear diary, today it rained.\n", "not recognised"),
         (gzip.compress(MESSAGE.encode())[:-30], "cut short"),
         (gzip.compress(gzip.compress(gzip.compress(b"x"))), "layers of gzip"),
         (notebook(MESSAGE)[:300].encode(), "damaged or cut short"),

@@ -9,6 +9,7 @@ from whyoom.errors import WhyoomError, whereabouts
 from whyoom.importers import profile, snapshot, text
 from whyoom.importers.source import STDIN, opened
 from whyoom.redaction import printable, redacted
+from whyoom.report.log_folder import of_logs_in
 from whyoom.report.model import Report
 from whyoom.report.text import build
 
@@ -60,7 +61,10 @@ def _of_a_file(path: Path, drawn: bool) -> Loaded:
 def _of_a_folder(path: Path, drawn: bool) -> Loaded:
     from whyoom.record import nodes, reader
 
-    runs = reader.runs_in(path)
+    try:
+        runs = reader.runs_in(path)
+    except reader.NoRecording:
+        return Loaded(of_logs_in(path), None)
     job = nodes.job_of(runs[-1], path) if os.path.isdir(path) else runs[-1:]
     loaded = _of_nodes(job, path, drawn) if len(job) > 1 else _of_a_run(reader.read(job[0]), job[0])
     if others := len(set(runs) - set(job)):

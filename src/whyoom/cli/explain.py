@@ -16,7 +16,8 @@ def explain(
         typer.Argument(
             metavar="PATH",
             readable=False,
-            help="A recording, a log, nvidia-smi's output, a PyTorch memory snapshot or a JAX profile; - is stdin.",
+            help="A recording, a log or a folder of them, nvidia-smi's output, a PyTorch memory snapshot or a JAX "
+            "profile; - is stdin.",
         ),
     ],
     json: JsonOption = None,

@@ -51,6 +51,10 @@ class Recording:
     cut_off_by: str | None = None  # the error that stopped it, which only its writer knows
 
 
+class NoRecording(WhyoomError):
+    pass
+
+
 def runs_in(path: Path) -> list[Path]:
     """The runs at or below `path`, oldest first. It may be a run, a recording or a folder of them."""
     try:
@@ -65,7 +69,7 @@ def runs_in(path: Path) -> list[Path]:
                 return sorted({head.parent for head in heads}, key=lambda run: run.name)
     except OSError as error:
         raise WhyoomError(f"cannot read {path}: {error.strerror}") from None
-    raise WhyoomError(f"{path} holds no recording")
+    raise NoRecording(f"{path} holds no recording")
 
 
 def read(run: Path, only: tuple[type[Event], ...] = (), stream: str = "*") -> Recording:

@@ -71,7 +71,7 @@ class Sign(Struct, omit_defaults=True):
         """That memory ran out; or of any other message, that it did not."""
         if self.weight == "proof" or (self.weight == "fault" and self.meaning):
             return "measured"
-        return "likely" if self.weight in ("hint", "fault") else "possible"
+        return "likely" if self.weight == "hint" else "possible"
 
     @property
     def pool_name(self) -> str:

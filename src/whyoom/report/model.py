@@ -205,7 +205,7 @@ class Reading(Struct):
     """What a log or a paste says. `line` and `quote` are of the first failure, and `where` is from its traceback.
 
     `echoes` counts the other ranks that then failed. `advice` is for an error that is no lack of memory, and
-    `next_command` would settle what the text cannot.
+    `next_command` would settle what the text cannot. `file` is the log that was chosen from a folder.
     """
 
     line: int | None = None
@@ -217,6 +217,7 @@ class Reading(Struct):
     ruled_out: list[str] = []
     contradictions: list[str] = []
     next_command: str | None = None
+    file: str | None = None
 
 
 class Report(Struct):

@@ -24,7 +24,7 @@ _WHEN: dict[Doing | None, str] = {
 def summarise(verdict: Verdict, context: Context, table: list[Card]) -> str:
     sign = verdict.sign
     if sign is None:
-        return _table(table) if table else "This text reports no failure, and no lack of memory."
+        return _table(table) if table else "No failure was recognised in this text."
     if sign.ran_out_of:
         # A kill, or a dead worker, is noticed wherever the job happens to be.
         return shortage(sign, "" if sign.trait == "kill" or sign.pool == "shm" else _WHEN[context.doing])
@@ -32,7 +32,9 @@ def summarise(verdict: Verdict, context: Context, table: list[Card]) -> str:
         return f"This is a warning and not a failure: {sign.meaning}."
     if sign.weight == "echo":
         return f"This is only the echo of a failure elsewhere: {sign.meaning}."
-    return f"This error is not about running out of memory{f': {sign.meaning}' * bool(sign.meaning)}."
+    if sign.meaning:
+        return f"This error is not about running out of memory: {sign.meaning}."
+    return "This error is not recognised, so the text cannot tell whether memory was the reason."
 
 
 def shortage(sign: Sign, when: str) -> str:
@@ -73,7 +75,7 @@ def _event(sign: Sign) -> str:
 
 def _table(table: list[Card]) -> str:
     fullest = max(table, key=lambda card: (card.used or 0) / (card.total or 1))
-    start = f"nvidia-smi shows {counted(len(table), 'device')}, and no failure."
+    start = f"nvidia-smi shows {counted(len(table), 'device')}."
     if fullest.used is None or not fullest.total:
         return start
     which = "It" if len(table) == 1 else f"The fullest, {fullest.name},"

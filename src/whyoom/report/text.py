@@ -25,7 +25,7 @@ def build(text: Text) -> Report:
     verdict = choose(text.paste, text.signs)
     sign, context = verdict.sign, Context(text.paste, verdict.sign)
     if sign is None and not text.cards and not context.is_a_log:
-        raise WhyoomError(f"{text.name} is text, but has no error message, training log or nvidia-smi table in it")
+        raise WhyoomError(f"{text.name} is text, but was not recognised as an error, a training log or nvidia-smi's")
     place = context.place
     where = Where(place.file, place.line, place.source) if place else None
     pools, reading, failed = list(map(_pool_of_a_card, text.cards)), _reading(text, verdict, where), None
@@ -150,7 +150,7 @@ def _holders(table: list[Card]) -> Iterator[Holder]:
 
 def _next_command(verdict: Verdict, context: Context, table: list[Card]) -> str | None:
     sign = verdict.sign
-    if (sign and not sign.pool) or (sign is None and table and not any(card.used for card in table)):
+    if (sign and not sign.pool and sign.meaning) or (sign is None and table and not any(card.used for card in table)):
         return None
     script = context.script
     return f"whyoom run {shlex.quote('./' * script.startswith('-') + script)}" if script else "whyoom run -- COMMAND"

@@ -1,5 +1,6 @@
 """Reads a log, a paste or a notebook: the messages in it, nvidia-smi's tables, and the context."""
 
+import io
 import json
 from dataclasses import dataclass
 
@@ -11,12 +12,16 @@ from whyoom.importers.text.paste import Paste
 from whyoom.importers.text.wordings import CUES, signs_in
 from whyoom.record.signs import Sign
 
-MOST_GARBLED = 0.1  # of the first characters; a log has a few stray bytes, and a binary file little else
-_CONTROLS = dict.fromkeys({*range(32), 0xFFFD} - set(b"\t\n\r\b\a\f\x1b"))
+MOST_CONTROLS = 0.04  # of the first characters; a log has a few stray ones, and random bytes have a tenth
+_CONTROLS = dict.fromkeys(set(range(32)) - set(b"\t\n\r\b\a\f\x1b"))
+_CUES = (*CUES, *smi.CUES)
 _FORMATS = {
     b"PK\x03\x04": "a zip archive or a PyTorch checkpoint",
     b"\xfd7zXZ": "compressed with xz; pipe `xz -dc` into `whyoom explain -`",
-    b"BZh9": "compressed with bzip2; pipe `bzip2 -dc` into `whyoom explain -`",
+    **{b"BZh%d" % level: "compressed with bzip2; pipe `bzip2 -dc` into `whyoom explain -`" for level in range(1, 10)},
+    b"\x04\x22\x4d\x18": "compressed with lz4; pipe `lz4 -dc` into `whyoom explain -`",
+    b"7z\xbc\xaf": "a 7-Zip archive; unpack it first",
+    b"LPKSHHRH": "a file of systemd's journal; pipe `journalctl --file` into `whyoom explain -`",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe `zstd -dc` into `whyoom explain -`",
     b"\x89PNG": "a picture; pass the text itself",
     b"\xff\xd8\xff": "a picture; pass the text itself",
@@ -38,9 +43,10 @@ def read(source: Source) -> Text:
     start = source.head.decode(encoding, "replace")
     _refuse_binary(source, start)
     if notebook.recognises(start):
-        paste = Paste([(1, notebook.outputs(source))], numbered=False)
+        outputs = io.BytesIO(notebook.outputs(source, encoding).encode(errors="replace"))
+        paste = Paste(excerpt(outputs, "utf-8", _CUES), numbered=False)
     else:
-        paste = Paste(excerpt(source.stream, encoding, (*CUES, *smi.CUES)))
+        paste = Paste(excerpt(source.stream, encoding, _CUES))
     return Text(source.name, paste, signs_in(paste), smi.cards_in(paste))
 
 
@@ -50,6 +56,6 @@ def _refuse_binary(source: Source, start: str) -> None:
             raise WhyoomError(f"{source.name} is {what}")
     if source.head[257:262] == b"ustar":
         raise WhyoomError(f"{source.name} is a tar archive; unpack it first")
-    start = start.lstrip("\0") or start  # a log that was truncated under its writer begins with a hole
-    if len(start.translate(_CONTROLS)) < len(start) * (1 - MOST_GARBLED):
+    start = start.replace("\0", "")  # a log that was truncated under its writer has a hole
+    if len(start.translate(_CONTROLS)) <= len(start) * (1 - MOST_CONTROLS):
         raise WhyoomError(f"{source.name} is binary, and neither a memory snapshot nor a device profile")

@@ -91,11 +91,12 @@ class Context:
     @cached_property
     def frames(self) -> list[Frame]:
         """Those of the message's own traceback, the outermost first."""
-        if self.sign is None:
+        if self.sign is None or not self.paste.lines:
             return []
-        at, rank = self.paste.index_of(self.sign.line), self.sign.rank
+        at = self.paste.index_of(self.sign.line)
+        rank, writer = self.sign.rank, self.paste.lines[at].writer
         earlier, later = (
-            [line for line in lines if line.rank == rank][:MOST_LINES]
+            [line for line in lines if line.rank == rank and line.writer == writer][:MOST_LINES]
             for lines in (self.paste.lines[at::-1], self.paste.lines[at:])
         )
         if found := _frames(_traceback(earlier)[::-1]):

@@ -54,8 +54,8 @@ def _pruned(
 
 
 def _blocks(stream: BinaryIO, encoding: str) -> Iterator[bytes]:
-    """As UTF-8."""
-    blocks = iter(lambda: stream.read(BLOCK), b"")
-    if encoding == "utf-8":
-        return blocks
-    return (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, "replace"))
+    """As UTF-8. The messages are in ASCII, so those of a code page read as they are."""
+    blocks: Iterator[bytes] = iter(lambda: stream.read(BLOCK), b"")
+    if encoding != "utf-8":
+        blocks = (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, "replace"))
+    return (block.replace(b"\0", b"") for block in blocks)  # PowerShell's >> adds UTF-16 to a file of any encoding

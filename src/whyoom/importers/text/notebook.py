@@ -10,7 +10,6 @@ from whyoom.importers.source import Source
 from whyoom.units import MIB, format_size
 
 MOST_BYTES = 512 * MIB
-MOST_OF_AN_OUTPUT, MOST_TEXT = MIB // 4, 2 * MIB  # the end is kept
 Lines = str | list[str]
 
 
@@ -40,20 +39,20 @@ def recognises(start: str) -> bool:
     )
 
 
-def outputs(source: Source) -> str:
+def outputs(source: Source, encoding: str) -> str:
     content = source.stream.read(MOST_BYTES + 1)
     if len(content) > MOST_BYTES:
         raise WhyoomError(f"{source.name} is a notebook of over {format_size(MOST_BYTES)}, which is the limit")
     try:
-        cells = msgspec.json.decode(content.removeprefix(b"\xef\xbb\xbf"), type=_Notebook).cells
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        cells = msgspec.json.decode(content.decode(encoding, "replace"), type=_Notebook).cells
+    except msgspec.DecodeError:
         raise WhyoomError(f"{source.name} is a notebook that is damaged or cut short") from None
     except RecursionError:
         raise WhyoomError(f"{source.name} is nested too deeply for a notebook") from None
-    text = "\n".join(_text(output)[-MOST_OF_AN_OUTPUT:] for cell in cells for output in cell.outputs)
+    text = "\n".join(_text(output) for cell in cells for output in cell.outputs)
     if not text.strip():
         raise WhyoomError(f"{source.name} is a notebook with no saved output")
-    return text[-MOST_TEXT:]
+    return text
 
 
 def _text(output: _Output) -> str:

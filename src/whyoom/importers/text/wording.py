@@ -9,15 +9,21 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from whyoom.importers.text.numbers import MOST_SIZE, SIZE, WHOLE_NUMBER, size_of
 from whyoom.importers.text.paste import Line, Paste, dense
 from whyoom.record.signs import Sign
 
 MOST_APPEARANCES = 600  # at each end of the text
 BEFORE, ENDS = 160, 400  # characters: before a cue, and at each end of a long line
-MOST_SIZE = 1 << 63
 
-_SIZE = r"\d[\d,]{0,26}(?:\.\d{0,12})?(?:e\+?\d\d?)?(?:bytes?|[kmgtpe]i?b|[kmgt]i?|b)"
-_FIELDS = {"": _SIZE, "int": r"\d{1,19}", "word": r"[a-z]+\d{0,3}", "dims": r"\d[\d,]{0,200}", "name": r"[^()]{1,40}"}
+_FIELDS = {
+    "": SIZE,
+    "bytes": WHOLE_NUMBER,
+    "int": r"\d{1,19}",
+    "word": r"[a-z]+\d{0,3}",
+    "dims": r"\d[\d,]{0,200}",
+    "name": r"[^()]{1,40}",
+}
 _CODE = re.compile(r"""^(if|elif|except|raise|print|assert|grep|return)\b.*["':)]$|["'] (not )?in \w""")
 
 
@@ -31,7 +37,7 @@ class Near(NamedTuple):
     line: Line
 
     def has(self, *phrases: str) -> bool:
-        return any(dense(phrase) in self.before + self.after for phrase in phrases)
+        return any(dense(phrase) in self.before + self.after + dense(self.line.prefix) for phrase in phrases)
 
     def figures(self, *templates: str) -> dict[str, Any]:
         return _figures(templates, self.after)
@@ -41,7 +47,8 @@ class Near(NamedTuple):
 class Wording:
     """A template is a regular expression over dense text, in which `{free}` stands for a size with its unit.
 
-    `{free:int}` is a bare number. `refine` may amend the sign, or reject it.
+    `{free:bytes}` is a size without one, and `{index:int}` any other number.
+    `refine` may amend the sign, or reject it.
     """
 
     cue: str  # words that every such message has, in lower case
@@ -75,20 +82,6 @@ class Wording:
                 yield refined
 
 
-def size_of(text: str) -> int | None:
-    """Every program here means binary units, whether it writes GiB, GB, Gb or G."""
-    number, prefix = re.findall(r"([\d.,]+(?:e\+?\d+)?)([kmgtpe]?)", text)[0]
-    if number.count(",") > 1 and not re.fullmatch(r"\d+(,\d{3})+,?", number):
-        return None
-    number = re.sub(r",(?=\d{3}(\D|$))", "", number).rstrip(",").replace(",", ".")
-    try:
-        value = int(number) if number.isdigit() else float(number)
-    except ValueError:
-        return None
-    size = value * 1024 ** ("kmgtpe".index(prefix) + 1 if prefix else 0)
-    return round(size) if size < MOST_SIZE else None
-
-
 def array_size(shape: tuple[int, ...], width: int) -> int | None:
     return size if (size := prod(shape) * width) < MOST_SIZE else None
 
@@ -103,13 +96,13 @@ def pattern(template: str) -> re.Pattern[str]:
 
 def values(match: re.Match[str]) -> dict[str, Any]:
     fields = ((*group.split("__"), text) for group, text in match.groupdict().items() if text)
-    return {name: value for name, kind, text in fields if (value := _value(kind, text)) is not None}
+    return {name: value for name, kind, text in fields if (value := _value(kind, text, match.string)) is not None}
 
 
-def _value(kind: str, text: str) -> object:
+def _value(kind: str, text: str, message: str) -> object:
     if kind == "dims":
         return tuple(int(length) for length in text.split(",") if 0 < len(length) < 19)
-    return text if kind in ("word", "name") else size_of(text)
+    return text if kind in ("word", "name") else size_of(text, message)
 
 
 def _figures(templates: tuple[str, ...], text: str) -> dict[str, Any]:

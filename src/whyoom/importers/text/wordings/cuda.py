@@ -37,7 +37,8 @@ def _library(cue: str, name: str, sure: bool, needs: tuple[str, ...] = ()) -> Wo
 def _unnamed(sign: Sign, near: Near) -> Sign | None:
     """Some program that has no wording here."""
     line = near.line.text.lower()
-    if not any(word in line for word in ("error", "fail", "fatal", "exception", "abort", "panic")):
+    with_its_level = near.line.prefix.lower() + line
+    if not any(word in with_its_level for word in ("error", "fail", "fatal", "exception", "abort", "panic")):
         return None
     return (
         sign if any(word in line for word in ("cuda", "gpu", "hip", "device", "vram")) else replace(sign, pool="host")
@@ -56,7 +57,7 @@ WORDINGS = (
         Wording(cue, replace(_DRIVER, speaker="NCCL"), before=(r"\[{index:int}\][^\[]*nccl warn$",))
         for cue in ("cuda failure 'out of memory'", "cuda failure 2 'out of memory'")
     ),
-    Wording("while creating shared memory segment", Sign("NCCL", "hint", "shm"), (r"\(size {requested:int}\)",)),
+    Wording("while creating shared memory segment", Sign("NCCL", "hint", "shm"), (r"\(size {requested:bytes}\)",)),
     Wording("failed to extend /dev/shm", Sign("NCCL", "proof", "shm"), (r"to {requested}",)),
     Wording("posix_fallocate failed", Sign("NCCL", "hint", "shm"), needs=("NCCL",)),
     *(

@@ -4,7 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from whyoom.importers.text.wording import Near, Wording, size_of
+from whyoom.importers.text.numbers import size_of
+from whyoom.importers.text.wording import Near, Wording
 from whyoom.record.signs import Sign
 
 
@@ -15,7 +16,7 @@ def _gpu(speaker: str) -> Sign:
 def _julia(sign: Sign, near: Near) -> Sign:
     if "pool" not in near.after:
         sign.trait = ""
-    found = near.figures(r"usage: [\d.]+%\({used}/", r"\({reserved} reserved\)")
+    found = near.figures(r"usage: [\d.,]+%\({used}/", r"\({reserved} reserved\)")
     if sign.capacity is not None and "used" in found:
         sign.free = sign.capacity - found["used"]
     if sign.allocated is not None and "reserved" in found:
@@ -30,7 +31,7 @@ def _cupy(sign: Sign, near: Near) -> Sign:
 
 def _vllm(sign: Sign, near: Near) -> Sign:
     sign.meaning = "vLLM starts only if its share, `gpu_memory_utilization`, is free"
-    if found := re.search(r"\(([\d.]{1,9})/([\d.]{1,9})gib\)", near.before):
+    if found := re.search(r"\(([\d.,]{1,9})/([\d.,]{1,9})gib\)", near.before):
         return replace(sign, free=size_of(f"{found[1]}g"), capacity=size_of(f"{found[2]}g"), allocated=0, cached=0)
     return sign
 
@@ -45,7 +46,7 @@ WORDINGS = (
         replace(_gpu("CUDA.jl"), trait="cache"),
         (
             "trying to allocate {requested}",
-            r"usage: [\d.]+%\([^/]+/{capacity}\)",
+            r"usage: [\d.,]+%\([^/]+/{capacity}\)",
             "pool usage: {allocated}",
             "allocator usage: {allocated}",
             "gpu memory usage: {allocated}",
@@ -67,7 +68,7 @@ WORDINGS = (
         "bytes of device memory",
         _gpu("Theano"),
         ("report {free} free and {capacity} total",),
-        ("allocating {requested:int}$",),
+        ("allocating {requested:bytes}$",),
         needs=("error allocating",),
     ),
     Wording("allocation failed", _gpu("Theano"), needs=("CudaNdarray",), reach=20),
@@ -87,7 +88,9 @@ WORDINGS = (
             "available memory is only {free}",
         ),
     ),
-    Wording("failed to allocate memory for requested buffer of size", _gpu("ONNX Runtime"), ("size {requested:int}",)),
+    Wording(
+        "failed to allocate memory for requested buffer of size", _gpu("ONNX Runtime"), ("size {requested:bytes}",)
+    ),
     Wording("std::bad_alloc: out_of_memory", _gpu("RMM"), ("allocate {requested}",)),
     Wording("std::bad_alloc: cuda error", _gpu("RMM"), needs=("out of memory", "cudaErrorMemoryAllocation")),
     Wording("maximum pool size exceeded", replace(_gpu("RMM"), trait="pool"), ("allocate {requested}",)),

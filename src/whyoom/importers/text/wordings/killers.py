@@ -49,7 +49,7 @@ def _container(sign: Sign, near: Near) -> Sign | None:
 
 
 def _ray(sign: Sign, near: Near) -> Sign:
-    if found := re.search(r"isused\(([\d.]{1,9})/([\d.]{1,9})gb\)", near.after):
+    if found := re.search(r"isused\(([\d.,]{1,9})/([\d.,]{1,9})gb\)", near.after):
         sizes = near._replace(after=f"{found[1]}gb/{found[2]}gb").figures("{allocated}/{capacity}")
         return replace(sign, **sizes)
     return sign
@@ -85,7 +85,9 @@ WORDINGS = (
     Wording("out_of_me", _by("SLURM", "limit"), needs=("0:125", "OUT_OF_ME+", "State: OUT_OF"), reach=60),
     Wording("exceeded job memory limit", _by("SLURM", "limit"), refine=_touched),
     Wording("exceeded step memory limit", _by("SLURM", "limit"), refine=_touched),
-    Wording("exceeded memory limit (", _by("SLURM", "limit"), (r"\({allocated:int}>{capacity:int}\)",), refine=_slurm),
+    Wording(
+        "exceeded memory limit (", _by("SLURM", "limit"), (r"\({allocated:bytes}>{capacity:bytes}\)",), refine=_slurm
+    ),
     Wording(
         "term_memlimit", _by("LSF", "limit"), ("max memory: {allocated}", "requested memory: {capacity}"), reach=900
     ),

@@ -102,7 +102,7 @@ WORDINGS = (
         Wording(
             cue,
             Sign("PyTorch", "warning", "gpu", meaning="the allocator was refused, and will have emptied its cache"),
-            ("device {index:int}", "(?:allocate|map) {requested}", "free: {free:int}", "total: {capacity:int}"),
+            ("device {index:int}", "(?:allocate|map) {requested}", "free: {free:bytes}", "total: {capacity:bytes}"),
         )
         for cue in ("memory allocation failed with oom", "memory mapping failed with oom")
     ),

@@ -72,14 +72,14 @@ WORDINGS = (
     Wording(
         "ran out of memory trying to allocate",
         _BFC,
-        ("rounded to {requested:int}", "allocate {requested}"),
+        ("rounded to {requested:bytes}", "allocate {requested}"),
         refine=_complaint,
     ),
     Wording(
         "maxinuse:",
         _BFC,
         before=(
-            "limit: {capacity:int} inuse: {allocated:int}$",
+            "limit: {capacity:bytes} inuse: {allocated:bytes}$",
             "limit: {capacity} inuse: {allocated}$",
         ),
         refine=_by_its_complaint,
@@ -122,17 +122,17 @@ WORDINGS = (
         replace(_BFC, weight="hint"),
         needs=("failed to allocate memory", "graph execution error"),
     ),
-    Wording("bytes on host: cuda_error_out_of_memory", _PINNED, before=("alloc {requested:int}$",)),
-    Wording("could not allocate pinned host memory", _PINNED, (r"size: {requested:int}",)),
+    Wording("bytes on host: cuda_error_out_of_memory", _PINNED, before=("alloc {requested:bytes}$",)),
+    Wording("could not allocate pinned host memory", _PINNED, (r"size: {requested:bytes}",)),
     Wording(
         "from device: cuda_error_out_of_memory",
         Sign("XLA", "hint", "gpu", "outside", "that was for its pool; it then asks for less, and may go on"),
-        before=(r"\({requested} ?\)$", r"\({requested:int} bytes\)$"),
+        before=(r"\({requested} ?\)$", r"\({requested:bytes} bytes\)$"),
     ),
     Wording(
         "exceeds 10% of",
         Sign("XLA", "warning", "host", meaning="TensorFlow remarks on any large array, and this one was granted"),
-        before=("allocation of {requested:int}$",),
+        before=("allocation of {requested:bytes}$",),
         needs=("system memory",),
     ),
     Wording(
