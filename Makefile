@@ -6,11 +6,12 @@ NATIVE := src/whyoom/native
 WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
 # These judge the supervisor's sampling, which needs a core to itself.
 ALONE := tests/test_endings.py tests/test_measurement.py tests/test_watch.py
+OLD_TORCH := 2.1.2 2.4.1 2.7.1
 SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test test-frameworks test-trax test-trackers test-cuda12 test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.torch $(VENV)/.whyoom
 	$(BIN)/whyoom run examples/piled_losses.py
@@ -38,6 +39,10 @@ test-trackers: $(VENV)/.trackers $(VENV)/.whyoom
 test-cuda12: $(VENV)/.cuda12 $(VENV)/.whyoom
 	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest tests/test_virtual_card.py tests/test_gpu_*.py
 
+# CUDA builds of these versions, 5 GB each, on the host and on the virtual card.
+test-old-torch: $(OLD_TORCH:%=$(VENV)/.torch-%) $(VENV)/.whyoom
+	WHYOOM_TEST_OLD_TORCH="$(OLD_TORCH:%=$(abspath $(VENV))/torch-%/bin/python)" $(BIN)/pytest -m old_torch tests/test_old_torch.py
+
 # These skip without a GPU.
 test-gpu: $(VENV)/.cuda $(VENV)/.whyoom
 	$(BIN)/pytest -m gpu -rsP
@@ -47,7 +52,7 @@ lint: $(VENV)/.whyoom
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	for library in tap guest card retry; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
+	for library in tap guest card retry reads; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
 
 # The probe under other interpreters, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
 test-pythons: $(VENV)/.whyoom
@@ -126,6 +131,11 @@ $(VENV)/.atheris: | $(VENV)/.made
 $(VENV)/.cuda12: tests/requirements-cuda.txt | $(VENV)/.made
 	$(PYTHON) -m venv $(VENV)/cuda12
 	grep -v '^torch' $< | $(VENV)/cuda12/bin/pip install --quiet torch==2.9.1 torchvision==0.24.1 --requirement /dev/stdin
+	touch $@
+
+$(VENV)/.torch-%: | $(VENV)/.made
+	$(PYTHON) -m venv $(VENV)/torch-$*
+	$(VENV)/torch-$*/bin/pip install --quiet torch==$* 'numpy<2'
 	touch $@
 
 $(VENV)/.whyoom: pyproject.toml setup.py $(wildcard $(NATIVE)/*/*.[ch]) | $(VENV)/.made

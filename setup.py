@@ -41,6 +41,7 @@ setup(
         library("whyoom.native.libwhyoom_tap", "tap"),
         library("whyoom.probe.guest", "guest"),
         library("whyoom.native.libwhyoom_retry", "retry"),
+        library("whyoom.native.libwhyoom_reads", "reads"),
         # Once a library of this name is loaded, the real driver never is.
         library("whyoom.native.libwhyoom_card", "card", "-Wl,-soname,libcuda.so.1", "-Wl,-Bsymbolic"),
     ]

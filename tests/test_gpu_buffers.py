@@ -50,3 +50,29 @@ def test_ranks_that_each_build_the_model_on_the_host_are_named(bench):
     assert (result.causes, result.finding["pool"]) == (["per-rank-copy"], "host")
     assert result.finding["where"]["line"] == marked_line(script)
     assert result.finding["bytes"] == pytest.approx(2 * 640 * MIB, rel=0.25)
+
+
+def test_pinned_memory_is_shared_as_the_drivers_is_and_still_has_its_holder(bench):
+    script = bench.script("""
+        import torch
+        model, outputs = torch.nn.Linear(1024, 4096).cuda(), []
+        with torch.no_grad():
+            for _ in range(50):
+                y = model(torch.ones(1024, 1024, device="cuda"))
+                outputs.append(y.to("cpu", non_blocking=True))  # change this
+        print(next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("RssShmem")))
+    """)
+    result = bench.predict("t4", script, env=STEADY)
+
+    assert result.printed >= 800 * 1024
+    assert (result.finding["cause"], result.finding["holder"]) == ("outputs-piled-up", "outputs")
+    assert result.finding["where"]["line"] == marked_line(script)
+    assert result.finding["bytes"] == pytest.approx(800 * MIB, rel=0.05)
+    result.assert_accounted_for()
+
+
+def test_a_refusal_of_pinned_memory_is_the_hosts(bench):
+    result = bench.predict("t4", bench.script("import torch; torch.empty(1 << 44, dtype=torch.uint8, pin_memory=True)"))
+
+    assert (result.outcome["ran_out_of"], result.outcome["failure"]["requested_bytes"]) == ("host", 1 << 44)
+    assert "page-locked" in result.outcome["summary"]

@@ -100,6 +100,18 @@ def explained(*cells):
     return account(Template([axis], ["job", f"{{{name}}}"], {}), list(cells), [], "folder", [])
 
 
+@pytest.mark.parametrize(("status_above_16", "largest"), [("failed", None), ("out_of_memory", "16")])
+def test_only_memory_settles_the_largest_value(status_above_16, largest):
+    axis = Axis("batch", range(1, 129))
+    hunt = Hunt(axis, {}, 0.1)
+    while step := hunt.next_step():
+        hunt.learn(step, cell(step.position + 1, 100, "finished" if step.position < 16 else status_above_16))
+    cells = [hunt.cells[position] for position in sorted(hunt.cells)]
+    (found,) = account(Template([axis], ["job", "{batch}"], {}), cells, [hunt], "folder", []).largest
+
+    assert (found.value, "confirmed" in found.summary) == (largest, largest is not None)
+
+
 def test_a_value_that_fits_only_while_cut_short_is_not_the_answer():
     hunt, steps = Hunt(Axis("batch", range(1, 129)), {}, 0.1), []
     while step := hunt.next_step():
@@ -335,6 +347,33 @@ def test_a_named_folder_is_reused_until_the_script_changes(bench):
     progress.append(sweep(bench, *arguments)[0].stderr)
 
     assert ["as measured before" in text for text in progress] == [False, True, False]
+
+
+@pytest.mark.parametrize("sandbox", ["overlay", "copy"])
+def test_a_cell_is_not_reused_once_anything_that_the_job_read_has_changed(bench, tmp_path_factory, sandbox):
+    elsewhere = tmp_path_factory.mktemp("data")
+    (elsewhere / "a.npy").write_text("1")
+    width = bench.script("10", "width")
+    script = bench.script(f"""
+        import glob, subprocess
+        open("width").read()
+        subprocess.run(["cat", *glob.glob("{elsewhere}/*.npy"), "optional.txt"])
+    """)
+    changes = [
+        lambda: None,
+        lambda: (bench.script("noise", "job.log"), width.touch()),
+        lambda: width.write_text("20"),
+        lambda: (elsewhere / "a.npy").write_text("2"),
+        lambda: (elsewhere / "b.npy").write_text("1"),
+        lambda: bench.script("now there", "optional.txt"),
+    ]
+    reused = []
+    for change in changes:
+        change()
+        result, _ = sweep(bench, "--sandbox", sandbox, "--out", "out", "--vary", "n=1", "--", script, "{n}")
+        reused.append("as measured before" in result.stderr)
+
+    assert reused == [False, True, False, False, False, False]
 
 
 def test_steps_do_not_hide_what_piles_up_over_an_epoch(bench):

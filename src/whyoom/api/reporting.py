@@ -49,7 +49,7 @@ def so_far(run: Path, end: End, exit: dict[str, Any]) -> Report:
     recorded.launch.block = True
     recorded.supervisor.by_type[End] = [end]
     for events in [each for each in recorded.images if each.pid == os.getpid()][-1:]:
-        events.by_type[Exit] = [Exit(**exit)]
+        events.by_type[Exit] = [msgspec.convert(exit, Exit)]
     report = build(Run(recorded), printable(str(run.parent)))
     report.notes.insert(0, "This block is inside another recording, so the report is on all of that so far.")
     _quote(report, recorded)

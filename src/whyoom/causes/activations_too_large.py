@@ -12,8 +12,10 @@ Cure: The batch that fits, checkpointing of named modules, mixed precision.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import ceil
 
-from whyoom.causes.demand import USABLE, Demand, demand_of, in_float32, size_of
+from whyoom.causes import autocast
+from whyoom.causes.demand import USABLE, Demand, demand_of, size_of
 from whyoom.causes.evidence import Evidence
 from whyoom.causes.finding import Finding, Option, need, shape_of
 from whyoom.ledger.modules import Module, models_of
@@ -54,6 +56,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         *_smaller_batch(demand),
         *_checkpointing(demand),
         *_mixed_precision(demand),
+        *_smaller_samples(demand),
     ]
     yield need(
         "activations-too-large",
@@ -73,14 +76,14 @@ def _passes_alive(demand: Demand, current: Pass) -> int:
 def _backward_sooner(demand: Demand, passes: int) -> Iterator[Option]:
     if passes > 1:
         saving = demand.batch_bytes - demand.batch_bytes // passes
-        yield Option(f"if they are micro-batches, a `backward()` after each saves {format_size(saving)}", saving)
+        yield demand.option("if they are micro-batches, a `backward()` after each", demand.saving(saving, 0))
 
 
 def _smaller_batch(demand: Demand) -> Iterator[Option]:
     current, size, room = demand.current, demand.batch, demand.room
     if demand.tenant.is_imported:
         half = demand.batch_bytes // 2
-        yield Option(f"half the batch, with gradients accumulated, saves {format_size(half)} or more", half)
+        yield demand.option("half the batch", half)
     if demand.whole and (overhead := _overhead(demand)) >= FRAGMENTS:
         room = int(room / USABLE / overhead)
     most = min(int(size * USABLE), size * (room - demand.fixed) // demand.batch_bytes)
@@ -92,8 +95,23 @@ def _smaller_batch(demand: Demand) -> Iterator[Option]:
         yield Option(f"a batch of {smaller} at most, and maybe far less: the pass had not reached its peak", saving)
         return
     divisor = next((each for each in range(most, 0, -1)[:MOST_TRIED] if size % each == 0), 1)
-    same = f" ({size // divisor} accumulated batches of {divisor} keep the update the same)" if current.backward else ""
-    yield Option(f"batch {smaller} fits, in place of {size}{same}", saving)
+    words = f"batch {smaller} should fit, in place of {size}"
+    if current.backward:
+        words += (
+            f" ({size // divisor} accumulated batches of {divisor} keep the samples in a step, "
+            f"though batch norm and in-batch negatives would see only {divisor})"
+        )
+    yield Option(words, saving, enough=True)
+
+
+def _smaller_samples(demand: Demand) -> Iterator[Option]:
+    """Where even a batch of one is too large."""
+    room = demand.room - demand.fixed
+    one = demand.batch_bytes // max(1, demand.batch)
+    if demand.whole and demand.batch and one > room > demand.room * LEAST_SHARE:
+        parts = ceil(one / room * FRAGMENTS)
+        change = f"one sample at a time, in {parts} or more parts (patches, tiles or shorter sequences),"
+        yield demand.option(change, demand.batch_bytes - one // parts)
 
 
 def _overhead(demand: Demand) -> float:
@@ -115,12 +133,22 @@ def _checkpointing(demand: Demand) -> Iterator[Option]:
                 alike[module.type].append(module)
     savings = {kind: _recomputable(_outermost(modules)) for kind, modules in alike.items()}
     kind = max(savings, key=savings.__getitem__, default=None)
-    if kind is None or not (demand.current and demand.current.graph):
+    if kind is None or not (demand.current and demand.current.graph) or _recomputes(demand):
         return
     parents = list(dict.fromkeys(f"`{each.parent.name}`" for each in _outermost(alike[kind]) if each.parent))
     named = ", ".join(parents[:MOST_NAMED]) + " and others" * (len(parents) > MOST_NAMED)
     saving = min(savings[kind], demand.total - max(demand.fixed, demand.in_update))
-    yield Option(f"checkpointing each {kind} in {named} saves {format_size(saving)}{_verdict(demand, saving)}", saving)
+    yield demand.option(f"checkpointing each {kind} in {named}", saving)
+
+
+def _recomputes(demand: Demand) -> bool:
+    """A job that ran out in its first forward pass has yet to recompute anything, and shows it by its stacks."""
+    if any(each.recomputed for each in demand.tenant.passes):
+        return True
+    sites = {block.site for block in demand.of_the_batch}
+    return any(
+        place.file.endswith("torch/utils/checkpoint.py") for site in sites for place in demand.tenant.stack(site)
+    )
 
 
 def _outermost(modules: list[Module]) -> list[Module]:
@@ -139,15 +167,5 @@ def _recomputable(modules: list[Module]) -> int:
 
 
 def _mixed_precision(demand: Demand) -> Iterator[Option]:
-    """Autocast halves most activations, and adds a half-size copy of the weights."""
-    single = in_float32(demand.of_the_batch)
-    already = any(block.dtype in ("float16", "bfloat16") for block in demand.of_the_batch)
-    saving = (single - in_float32(demand.weights)) // 2
-    if not already and saving > 0:
-        yield Option(f"mixed precision (`torch.autocast`) saves up to {format_size(saving)}", saving)
-
-
-def _verdict(demand: Demand, saving: int) -> str:
-    if not demand.whole:
-        return " or more"
-    return ", which is enough" if demand.total - saving <= demand.room else ", which is not enough by itself"
+    if saving := autocast.saving(demand):
+        yield demand.option("mixed precision (`torch.autocast`)", demand.saving(saving, 0))

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from whyoom.causes.evidence import Evidence
+from whyoom.causes.finding import Option
 from whyoom.ledger.claims import OWNERS
 from whyoom.ledger.gpu import Refused
 from whyoom.ledger.moment import Part
 from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Block, Pass
 from whyoom.record.terms import LOAD, OPTIMIZER
+from whyoom.units import format_size
 
 USABLE = 0.94  # of a card; the rest is lost between an allocator's blocks
 OWN_FAULT = 0.8  # a job that asks for less of the card than this ran out for some other reason
@@ -40,6 +42,28 @@ class Demand:
         ]
         self.batch_bytes = size_of(self.of_the_batch)
         self.total = self.part.live + size_of(self.pending)
+
+    def option(self, change: str, saving: int, remark: str = "") -> Option:
+        """`change` is the subject of the sentence, such as `8-bit optimizer state`."""
+        words = f"{change} should save about {format_size(saving)}{remark}"
+        if not self.whole:
+            return Option(f"{words} of what was seen so far", saving)
+        if self.total - saving <= self.room:
+            return Option(f"{words}, which should be enough", saving, enough=True)
+        if self.total - saving > self.room / USABLE:
+            return Option(f"{words}, which is probably not enough by itself", saving, enough=False)
+        return Option(f"{words}, which may or may not be enough", saving)
+
+    def saving(self, in_the_pass: int, in_the_update: int) -> int:
+        """What comes off the peak, if so much comes off each part of a step. The other part may then be the peak."""
+        counts = self.tenant.counts.values()
+        pass_top = max((each.pass_top for each in counts), default=0)
+        update_top = max((each.optimizer_top for each in counts), default=0)
+        if self.part.layout.stage == OPTIMIZER:
+            update_top = self.total
+        else:
+            pass_top = self.total
+        return max(0, self.total - max(pass_top - in_the_pass, update_top - in_the_update))
 
     @property
     def current(self) -> Pass | None:
@@ -95,8 +119,10 @@ class Demand:
 
 def demand_of(evidence: Evidence) -> Demand | None:
     """None unless the job's own, honest need is what overflowed the card."""
-    refused, moment, need = evidence.refused, evidence.moment, evidence.run.need
+    refused, moment, need = evidence.refused, evidence.moment, evidence.run.whole_need
     if refused is None or refused.capacity is None or evidence.wasted > refused.state.allocated * MOSTLY_WASTE:
+        return None
+    if evidence.run.card_failed:  # the job may have taken another path for that
         return None
     siblings = sum(part.owners.total() for part in moment.parts if part.process is not refused.tenant)
     room = int((refused.capacity - moment.ledger.get("context", 0) - siblings) * USABLE)

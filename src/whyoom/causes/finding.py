@@ -15,10 +15,11 @@ LEAST_OPTION = 16 * MIB
 
 
 class Option(NamedTuple):
-    """One way to need less, with what it takes off the peak."""
+    """One way to need less. It has not been tried, so what it takes off the peak is an estimate."""
 
     text: str
     bytes: int
+    enough: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Finding:
 
 
 def need(cause: str, summary: str, facts: list[str], options: list[Option], where: Place | None) -> Finding:
-    """Nothing is wasted, so there is no one fix: the first option is the likeliest."""
+    """Nothing is wasted, so there is no one fix. Those that should be enough come first, in their given order."""
     worthwhile = [option for option in options if option.bytes >= LEAST_OPTION]
+    worthwhile.sort(key=lambda option: (True, None, False).index(option.enough))
     fix = "; or ".join(option.text for option in worthwhile) or "use a larger card"
     size = worthwhile[0].bytes if worthwhile else None
     return Finding(cause, summary, size, facts, fix, where, kind="need", options=worthwhile)

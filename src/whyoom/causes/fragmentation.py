@@ -24,7 +24,7 @@ _FIX = "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or run with `--rem
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    refused, need = evidence.refused, evidence.run.need
+    refused, need = evidence.refused, evidence.run.whole_need
     if refused is None and not evidence.run.failure:
         yield from _at_the_peak(evidence)
     if refused is None or refused.shortage is None or refused.shortage.expandable:

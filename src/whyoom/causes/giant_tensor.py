@@ -16,6 +16,7 @@ from math import ceil, prod
 from whyoom.causes.demand import Demand, demand_of, size_of
 from whyoom.causes.evidence import Evidence
 from whyoom.causes.finding import Finding, Option, need, shape_of
+from whyoom.ledger.process import Place
 from whyoom.record.events import Block
 from whyoom.record.terms import OPTIMIZER
 from whyoom.units import MIB, format_size
@@ -80,8 +81,7 @@ def _is_a_weight(demand: Demand, block: Block) -> bool:
 def _read(demand: Demand, shape: tuple[int, ...], size: int, copies: list[Block]) -> tuple[str, Option] | None:
     """What the shape most likely is, and the cure for that. A layer's ordinary output is the batch's doing."""
     chunks = max(2, ceil(size / max(demand.room - (demand.total - size), demand.room * LEAST_SHARE / 2)))
-    saving = size - size // chunks
-    saves = f"in {chunks} chunks saves {format_size(saving)}"
+    saving = demand.saving(size - size // chunks, 0)
     layers = {module.id for model in demand.tenant.models for module in model.modules if module.weights}
     parents = {module.parent for model in demand.tenant.models for module in model.modules}
     first = min(copies, key=lambda block: block.serial)
@@ -92,16 +92,28 @@ def _read(demand: Demand, shape: tuple[int, ...], size: int, copies: list[Block]
         weight.shape and weight.shape[0] == shape[-1] for weight in demand.weights
     ):
         reading = f"it has {shape[-1]:,} outputs of one layer for each of {prod(shape[:-1]):,} rows, as logits do"
-        return reading, Option(f"computing that layer and the loss {saves}", saving)
+        return reading, demand.option(f"computing that layer and the loss in {chunks} chunks", saving)
     of_the_input = (demand.current.input_shape if demand.current else None) or ()
     takes_images = len(of_the_input) > 3
     is_square = len(shape) > 2 and shape[-1] == shape[-2] >= LEAST_POSITIONS
     if is_square and not (takes_images and (from_a_layer or of_the_input[-1] % shape[-1] == 0)):
-        in_transformers = "/transformers/" in next((each.file for each in stack if "/torch/" not in each.file), "")
-        how = 'attn_implementation="sdpa"' if in_transformers else "F.scaled_dot_product_attention"
-        fused = f"fused attention (`{how}`) never stores it, and saves {format_size(size)}"
-        return f"it has an entry for every pair of {shape[-1]:,} positions, as attention does", Option(fused, size)
+        reading = f"it has an entry for every pair of {shape[-1]:,} positions, as attention does"
+        return reading, demand.option(_fused_attention(stack), demand.saving(size, 0))
     if from_a_layer or (takes_images and not demand.is_quadratic(shape)):
         return None
     reading = "if no such shape was meant, broadcasting has multiplied two dimensions that should have matched"
-    return reading, Option(f"check the operands' shapes; if they are right, computing it {saves}", saving)
+    return reading, demand.option(
+        f"check the operands' shapes; if they are right, computing it in {chunks} chunks", saving
+    )
+
+
+def _fused_attention(stack: list[Place]) -> str:
+    """Given a type or a mask that no fused kernel of this card takes, PyTorch's function stores the scores too."""
+    caller = next((each.file for each in stack if "/torch/" not in each.file), "")
+    if caller.endswith("/sdpa_attention.py") or any(each.function == "multi_head_attention_forward" for each in stack):
+        return (
+            "a dtype and mask that this card's fused attention takes (float16 before Ampere), with no weights returned,"
+        )
+    if "/transformers/" in caller:
+        return 'fused attention (`attn_implementation="sdpa"`)'
+    return "fused attention (`F.scaled_dot_product_attention`, in a dtype that this card's fused kernels take)"

@@ -51,7 +51,8 @@ def _fed(tick: int, held: Held) -> bool:
 
 
 def _trainer(held: Held, callers: list[Place]) -> list[str]:
-    cures = ["give the Trainer `preprocess_logits_for_metrics=lambda logits, labels: logits.argmax(-1)`, or the like"]
+    reduced = "lambda out, labels: (out[0] if isinstance(out, tuple) else out).argmax(-1)"  # a model may return more
+    cures = [f"give the Trainer `preprocess_logits_for_metrics={reduced}`, or the like"]
     if not any(place.function == "predict" and "/transformers/" in place.file for place in callers):
         cures.append("set `batch_eval_metrics=True`, and let `compute_metrics` take one batch at a time")
     if held.process.on_device:

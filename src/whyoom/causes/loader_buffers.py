@@ -113,7 +113,7 @@ def _native_queue(process: Process, queue: Queue, blocks: list[Block]) -> Iterat
     facts[0] += f", and {format_size(decoding)} more for decoding" * bool(decoding)
     if queue.kind == "records":
         saving = size * 3 // 4
-        fix += f", which saves {format_size(saving)}; the queue also shrinks with the batch size"
+        fix += f", which should save about {format_size(saving)}; the queue also shrinks with the batch size"
         facts.append("`prefetch_buffer` and `preprocess_threads` do not shorten this queue")
     unit = ("element", "elements") if queue.kind in ("shuffle", "cache") else ("batch", "batches")
     yield Finding(

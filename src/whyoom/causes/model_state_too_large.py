@@ -21,6 +21,8 @@ from whyoom.units import format_size
 LEAST_SHARE = 0.5  # of the demand without its batch; otherwise the card is full of something else
 NEARLY_ALL = 0.9  # of the room leaves none for a batch worth running
 SHARDED_SHARE = 0.7  # of each card, so that a batch and the gathered layers fit beside the shards
+LEAST_STEPPING = 0.02  # of the state; an optimizer that takes less for its step is fused already
+LEAST_TRAINED = 0.5  # gradients and optimizer state, over the weights; with less, most weights are frozen already
 _ITEM_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
 
 
@@ -36,7 +38,9 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     stepping = max(0, demand.in_update - state.total() - demand.part.owners["workspace"] - demand.part.owners["held"])
     size = state.total() + stepping
     facts = [", ".join(f"{owner} {format_size(each)}" for owner, each in state.items() if each)]
-    facts += [f"the optimizer's step takes {format_size(stepping)} more for a moment"] * (stepping > size / 50)
+    facts += [f"the optimizer's step takes {format_size(stepping)} more for a moment"] * (
+        stepping > size * LEAST_STEPPING
+    )
     facts += [f"{format_size(waiting)} of the parameters had not reached the card"] * bool(waiting)
     weights = max(demand.weights, key=lambda block: block.size, default=None)
     yield need(
@@ -44,7 +48,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         f"The model's own state needs {'' if demand.whole else 'at least '}{format_size(size)}, "
         f"and the card has room for {format_size(demand.room)}.",
         facts,
-        _enough_first(list(_options(demand, size, stepping, state["parameters"])), size - demand.room),
+        list(_options(demand, size, stepping, state["parameters"])),
         demand.tenant.place(weights.site) if weights else None,
     )
 
@@ -58,20 +62,32 @@ def _not_yet_moved(evidence: Evidence, demand: Demand) -> int:
 
 
 def _options(demand: Demand, size: int, stepping: int, parameters: int) -> Iterator[Option]:
+    """In the order of how little they change. What the job does already saves nothing, or is left out."""
     state, weights = demand.state, size_of(demand.weights) or 1
-    yield Option(f"`fused=True` in the optimizer saves {format_size(stepping)}", stepping * (stepping > size / 50))
-    item = _ITEM_BYTES.get(max(demand.weights, key=lambda block: block.size).dtype or "", 1) if demand.weights else 1
-    eight_bit = state["optimizer"] * (item - 1) // item
-    yield Option(f"8-bit optimizer state saves {format_size(eight_bit)}", eight_bit)
-    halved = size * in_float32(demand.weights) // weights // 2
-    yield Option(f"keeping the model in bfloat16 saves {format_size(halved)}", halved)
-    cards = max(2, ceil(size / (max(1, demand.room) * SHARDED_SHARE)))
-    sharded = size - size // cards
-    yield Option(f"sharding over {cards} such cards (FSDP or ZeRO-3) saves {format_size(sharded)} on each", sharded)
-    frozen = size - parameters
-    yield Option(f"training only adapters (LoRA) saves nearly {format_size(frozen)}", frozen)
+    if stepping > size * LEAST_STEPPING:
+        yield demand.option("`fused=True` in the optimizer", demand.saving(0, stepping))
+    if eight_bit := _wider_than_a_byte(demand):
+        yield demand.option("8-bit optimizer state", demand.saving(eight_bit, eight_bit + stepping))
+    share = in_float32(demand.weights) / weights / 2
+    halved = int(max(size, demand.total) * share)
+    yield demand.option("keeping the model in bfloat16", halved)
+    if not _is_sharded(demand):
+        cards = max(2, ceil(size / (max(1, demand.room) * SHARDED_SHARE)))
+        kept = state["parameters"] + state["optimizer"]  # gradients may be absent when activations are at their most
+        saving = demand.saving(kept - kept // cards, size - size // cards) if demand.whole else size - size // cards
+        yield demand.option(f"sharding over {cards} such cards (FSDP or ZeRO-3)", saving, " on each")
+    if state["gradients"] + state["optimizer"] > parameters * LEAST_TRAINED:
+        yield demand.option("training only adapters (LoRA)", demand.saving(state["optimizer"], size - parameters))
 
 
-def _enough_first(options: list[Option], excess: int) -> list[Option]:
-    """They come in order of how little they change, and keep that order otherwise."""
-    return sorted(options, key=lambda option: option.bytes < excess)
+def _wider_than_a_byte(demand: Demand) -> int:
+    """What the optimizer's state would lose at one byte for each element."""
+    blocks = [block for block in demand.part.layout.blocks if demand.part.owner_of[block.serial] == "optimizer"]
+    largest = max(blocks or demand.weights, key=lambda block: block.size, default=None)
+    item = _ITEM_BYTES.get(largest.dtype or "", 1) if largest else 1
+    return demand.state["optimizer"] * (item - 1) // item
+
+
+def _is_sharded(demand: Demand) -> bool:
+    types = {module.type for model in demand.tenant.models for module in model.modules}
+    return any(name.startswith(("FSDP", "FullySharded")) for name in types)

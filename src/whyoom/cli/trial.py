@@ -41,7 +41,9 @@ def measure_need(recorded: Run, command: list[str], folder: Path, options: Optio
     Not without a sandbox, and not for a job that adapts to refusals: one that probes for its largest batch would
     never stop. Returns whether it ran.
     """
-    if recorded.ending.ran_out_of != "gpu" or recorded.survived or first.mechanism is Mechanism.NONE:
+    if recorded.ending.ran_out_of != "gpu" or recorded.survived or recorded.card_failed:
+        return False
+    if first.mechanism is Mechanism.NONE:
         return False
     complain("it does not fit; running it once more, silently, to measure what it needs (Ctrl-C cuts that short)")
     # Past the failure the job may copy far more to the host, and nobody asked for this run.
@@ -60,6 +62,7 @@ def measure_need(recorded: Run, command: list[str], folder: Path, options: Optio
 def _may_fit_without_workspaces(run: Run, card: VirtualCard) -> bool:
     """A workspace that is granted stays in the cache, where a later block can pin it."""
     had_any = any(each.with_workspaces for gpu in run.gpus for tenant in gpu.tenants for each in tenant.reserves)
-    if not had_any or run.need is None or (run.need.end and run.need.end.stopped_by == "interrupt"):
+    need = run.whole_need
+    if not had_any or need is None or (need.end and need.end.stopped_by == "interrupt"):
         return False
-    return run.need.ending.status in ("finished", "stopped") and all(gpu.least <= card.total for gpu in run.need.gpus)
+    return all(gpu.least <= card.total for gpu in need.gpus)

@@ -20,7 +20,7 @@ from whyoom.supervisor import folder, launch
 from whyoom.supervisor.signals import pending_interruption
 from whyoom.supervisor.sources import LONGEST_LINE, read_lines
 from whyoom.supervisor.supervise import Options, Supervisor
-from whyoom.supervisor.trial import STDERR, STDOUT, Plan
+from whyoom.supervisor.trial import STDERR, STDOUT, Plan, reads
 from whyoom.supervisor.trial.scratch import Scratch
 
 LAST_LINES, LAST_BYTES = 8, 8192  # enough for the end of a traceback
@@ -60,6 +60,7 @@ class Measured:
     report: Report
     results: Results
     last_words: list[str]  # the end of its output
+    read: list[str]  # the paths that it opened, if the plan asked for them
 
     @property
     def timed_out(self) -> bool:
@@ -141,8 +142,9 @@ def measure(
             results.cut_short = _CUT_SHORT.get(report.outcome.status)
             gathering.read_output(kept, results)
         last_words = _end_of(kept / STDERR) or _end_of(kept / STDOUT)
+        read = reads.listed(kept, run.launch.copied_to)
     _quote_sources(report, supervisor, treatment)
-    return Measured(treatment, bounds, run, report, results, last_words)
+    return Measured(treatment, bounds, run, report, results, last_words, read)
 
 
 def _end_of(file: Path) -> list[str]:

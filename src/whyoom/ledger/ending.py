@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
 
+from whyoom.ledger.errors import trouble_of
 from whyoom.ledger.gpu import Gpu, Refused
 from whyoom.ledger.process import Process
 from whyoom.record.events import End, Launch, Refusal, Sample
@@ -57,7 +58,7 @@ def judge(
     if end.exit_code == 0:
         return Ending("finished")
     exits = [process.exit for process in processes if process.exit and process.exit.error]
-    signs = {exit.sign for exit in exits}
+    signs = set(map(trouble_of, exits))
 
     def died_of(number: int) -> bool:
         return number == end.signal or end.exit_code == 128 + number  # as a wrapper's shell passes it on
@@ -66,6 +67,8 @@ def judge(
     # The count covers the whole cgroup, so a kill may have hit some other program.
     if end.oom_kills and (killed or not exits):
         return Ending("out_of_memory", "host", "measured" if killed else "likely", "kill")
+    if pinning := _refused_pinning(processes):
+        return Ending("out_of_memory", "host", "measured", "refusal", pinning)
     if on_a_gpu := _on_a_gpu(gpus, signs, killed):
         return on_a_gpu
     if "shm" in signs:
@@ -96,6 +99,17 @@ def hear(ending: Ending, sign: Sign, processes: list[Process], gpus: list[Gpu]) 
         return ending
     gpu = _fullest(gpus) if sign.ran_out_of == "gpu" else None
     return Ending("out_of_memory", sign.ran_out_of, sign.certainty, "error", gpu=gpu, said=sign)
+
+
+def _refused_pinning(processes: list[Process]) -> tuple[Process, Refusal] | None:
+    """CUDA's error is the same for page-locked host memory as for the card's."""
+    for process in processes:
+        last = max(process.refusals, key=lambda refusal: refusal.time, default=None)
+        if last is None or not last.pinned or process.exit is None:
+            continue
+        if trouble_of(process.exit) in ("gpu-driver", "host") and process.exit.time - last.time < LAST_SECONDS:
+            return process, last
+    return None
 
 
 def _fullest(gpus: list[Gpu]) -> Gpu | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from whyoom.ledger.driver import LAG, Driver
+from whyoom.ledger.errors import trouble_of
 from whyoom.ledger.moment import Moment, Part
 from whyoom.ledger.readings import Reading
 from whyoom.ledger.tenant import Tenant
@@ -41,7 +42,7 @@ class Refused:
     @property
     def is_raised(self) -> bool:
         """Whether the process ended with this error, given that it is its last refusal."""
-        return self.tenant.exit is not None and self.tenant.exit.sign == "gpu"
+        return trouble_of(self.tenant.exit) == "gpu"
 
     @property
     def is_final(self) -> bool:
@@ -196,9 +197,8 @@ def gpus_of(recording: Recording, libraries: tuple[str, ...]) -> list[Gpu]:
             tenant = Tenant(events, libraries, device, last_seen.get(events.pid, 0))
             tenant.is_imported = recording.launch.imported is not None
             tenants[device.uuid or str(device.index)].append(tenant)
-    shut_out = (
-        any(exit.sign == "gpu-driver" for events in recording.images for exit in events.all(Exit)) and not tenants
-    )
+    troubles = {trouble_of(events.last(Exit)) for events in recording.images}
+    shut_out = "gpu-driver" in troubles and not tenants
     in_nvml = [usage.uuid for usage in samples[0].cards] if samples else []
     if shut_out and in_nvml:  # there was no room even for a context, so it must have been the fullest card
         tenants[min(samples[0].cards, key=lambda usage: usage.total - usage.used).uuid] = []

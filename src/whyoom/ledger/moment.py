@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from whyoom.ledger.claims import Claims, Held
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, own_share
-from whyoom.ledger.regions import outside_blocks
+from whyoom.ledger.regions import outside_blocks, pinned_bytes, private_blocks
 from whyoom.record.events import Block, Layout, Queue
 from whyoom.record.terms import MALLOC, OBJECTS
 
@@ -95,6 +95,7 @@ def account(reading: Reading, processes: list[Process]) -> Moment:
         owners: Counter[str] = Counter()
         if match := _best_layout(reading, pid, processes):
             claims, owners = Claims(*match), outside_blocks(match[1])
+            shared -= 0 if pid in workers else min(shared, pinned_bytes(match[1]))  # they get owners as blocks
             # Without the tap, large arrays are outside blocks too, in regions that nothing else explains.
             spare = max(0, share - owners.total()) if match[1].small is None else 0
             changed_pages = owners["held"]  # of mapped files, as when weights are trained where they were loaded
@@ -119,9 +120,12 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
         if match[1] is reading.crest:
             return match
 
+    most_pinned = max((pinned_bytes(layout) for _, layout in matches if layout.pinned), default=0)
+
     def distance(layout: Layout, size: int) -> tuple[int, bool, float]:
         """In whole per cent of the total, so that among the close ones the latest before then wins."""
         gap, later = abs(size - share), layout.time - reading.time
+        gap += abs(min(reading.shared, most_pinned) - pinned_bytes(layout)) if most_pinned else 0
         return gap * 100 // (reading.total or 1), later > SAME_TIME, abs(later)
 
     plausible = [match for match in matches if own_share(match[1]) <= share * MOST_ABOVE_SHARE]
@@ -134,7 +138,8 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
 def _explained(layout: Layout) -> int:
     if layout.small is None:
         return own_share(layout)
-    return outside_blocks(layout).total() + sum(block.resident for block in layout.blocks if block.kind == MALLOC)
+    in_blocks = sum(block.resident for block in private_blocks(layout) if block.kind == MALLOC)
+    return outside_blocks(layout).total() + in_blocks
 
 
 def _data_files(reading: Reading, processes: list[Process]) -> int:

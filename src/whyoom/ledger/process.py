@@ -18,6 +18,7 @@ from whyoom.record.events import (
     Finalized,
     Framework,
     Holding,
+    KernelError,
     Layout,
     Loader,
     Look,
@@ -64,6 +65,7 @@ class Process:
         self.on_device, self.is_imported = device is not None, False
         self.loaders, self.phase_changes = events.all(Loader), events.all(Phase)
         self.refusals, self.steered = events.all(Refusal), events.all(Steered)
+        self.kernel_errors = events.all(KernelError)
         refused_at = [each.time for each in self.refusals]
         refused_at += [each.time for each in events.all(DeviceLayout) if each.refused]
         self._last_refused_at = max(refused_at, default=-math.inf)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from whyoom.ledger.errors import is_an_echo, trouble_of
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import own_share
 from whyoom.ledger.run import Run
@@ -101,10 +102,12 @@ def _fate(run: Run, process: Process | None, is_alone: bool, is_largest: bool) -
     if ending.status in ("finished", "stopped"):
         return ending.status
     refused = ending.refused.tenant if ending.refused else ending.refusal[0] if ending.refusal else None
-    if (refused and process and refused.pid == process.pid) or (exit and exit.sign in _OF_MEMORY):
+    if (refused and process and refused.pid == process.pid) or trouble_of(exit) in _OF_MEMORY:
         return "out_of_memory"
     if exit and exit.error:
-        return "echo" if exit.echo else "out_of_memory" if ending.ran_out_of and exit.sign else "failed"
+        if is_an_echo(exit):
+            return "echo"
+        return "out_of_memory" if ending.ran_out_of and trouble_of(exit) else "failed"
     if ending.status == "unknown":
         return "finished" if exit else "unknown"
     # A kill for the node's memory is the doing of its largest process, which is also the one that the kernel picks.

@@ -3,8 +3,18 @@
 from bisect import bisect_right
 from collections import Counter
 
-from whyoom.record.events import Layout
+from whyoom.record.events import Block, Layout
 from whyoom.record.terms import ALLOCATOR, MALLOC, OBJECTS
+
+
+def private_blocks(layout: Layout) -> list[Block]:
+    pinned = set(layout.pinned)
+    return [block for block in layout.blocks if block.serial not in pinned]
+
+
+def pinned_bytes(layout: Layout) -> int:
+    pinned = set(layout.pinned)
+    return sum(block.resident for block in layout.blocks if block.serial in pinned)
 
 
 def outside_blocks(layout: Layout) -> Counter[str]:
@@ -15,7 +25,7 @@ def outside_blocks(layout: Layout) -> Counter[str]:
     for region in regions:
         left[region.kind] += region.resident
     owners: Counter[str] = Counter()
-    for block in layout.blocks:
+    for block in private_blocks(layout):
         middle = block.address + block.size // 2  # madvise splits a block's first and last page off its region
         index = bisect_right(mappings, middle, key=lambda mapping: mapping.address) - 1
         if block.kind == MALLOC and index >= 0 and middle < mappings[index].address + mappings[index].size:

@@ -9,6 +9,7 @@ from whyoom.ledger.moment import Moment, account
 from whyoom.ledger.named_phases import named_phase
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings, in_use
+from whyoom.ledger.trial import failed_operators
 from whyoom.record.events import End, Framework, Layout, Notice, Said, Sample, Source, Unmodelled
 from whyoom.record.reader import Events, Recording
 from whyoom.record.terms import ALLOCATOR, GENERATED
@@ -23,7 +24,8 @@ class Run:
         self.launch, self.end, self.samples = recording.launch, supervisor.last(End), supervisor.all(Sample)
         self.damaged_lines, self.cut_off_by = recording.damaged_lines, recording.cut_off_by
         self.sources = {(source.file, source.line): source.text for source in supervisor.all(Source)}
-        self.notices = [notice.text for events in (supervisor, *recording.images) for notice in events.all(Notice)]
+        notices = [notice for events in (supervisor, *recording.images) for notice in events.all(Notice)]
+        self.notices, self.unseen = [notice.text for notice in notices], {notice.unseen for notice in notices}
         self.frameworks = [framework for events in recording.images for framework in events.all(Framework)]
         libraries = {framework.folder for framework in self.frameworks if framework.folder}
         if "-c" not in self.launch.command[1:3]:
@@ -31,6 +33,8 @@ class Run:
         self.processes = _processes(recording, tuple(libraries))
         self.gpus = gpus_of(recording, tuple(libraries))
         self.unmodelled = supervisor.last(Unmodelled) or Unmodelled()
+        self.failed_operators = failed_operators(self.processes)
+        self.card_failed = bool(self.unmodelled.unanswered or self.failed_operators)
         self.need = Run(recording.need) if recording.need else None
         self.lean = Run(recording.lean) if recording.lean else None
 
@@ -134,9 +138,25 @@ class Run:
         return found
 
     @property
+    def whole_need(self) -> "Run | None":
+        """The second run, if it was sound and got past the pass in which this one ran out."""
+        need, refused = self.need, self.ending.refused
+        if need is None or need.card_failed or not need.gpus:
+            return None
+        if need.ending.status != "stopped":
+            return need if need.ending.status == "finished" else None
+        if need.end and need.end.stopped_by == "steps":
+            return need
+        last_tick = max((each.tick for process in need.processes for each in process.passes), default=0)
+        return need if refused and last_tick > refused.state.tick else None
+
+    @property
     def failed_by_workspaces(self) -> bool:
         """Whether it ran out only in the gaps that convolutions' workspaces left, since it did not without them."""
-        return self.lean is not None and self.lean.ending.status in ("finished", "stopped") and bool(self.lean.gpus)
+        lean = self.lean
+        if lean is None or lean.card_failed or not lean.gpus:
+            return False
+        return lean.ending.status in ("finished", "stopped")
 
     @property
     def phases(self) -> set[str]:

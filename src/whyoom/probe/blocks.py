@@ -14,7 +14,7 @@ class Block:
 
     def __init__(self, words: list[int]) -> None:
         self.address, self.size, self.serial, kind, self.site, self.tick, self.step, stage_and_link = words
-        self.stage = stage_and_link & 0xFFFFFFFF
+        self.stage = stage_and_link & 0xFFFF
         self.device = kind - DEVICE if kind >= DEVICE else None
 
 

@@ -42,18 +42,20 @@ def watch(
     after: Callable[[Any, Any], None] | None,
     outermost_only: bool,
     calls_modules: bool = False,
+    notices_rises: bool = False,
     /,
 ) -> None:
     """Quietly call `before(arguments)` and `after(first argument, result or None)` around each call.
 
-    With `calls_modules`, device blocks born in a call are marked with the id of its first argument.
+    With `calls_modules`, device blocks born in a call are marked with the id of its first argument. With
+    `notices_rises`, a rise that another thread than the main one has caused is looked into after the call.
     """
 
 def watch_like(function: Callable[..., Any], /) -> bool:
     """Watch a native function as the first of its type is watched, without keeping it alive. False if none is."""
 
 def around(function: Callable[..., Any], before: Callable[[Any, Any], tuple[Any, Any]], /) -> Callable[..., Any]:
-    """`before(arguments, keywords)` gives the arguments for `function`, and `after(result, raised)` for its result."""
+    """`before(arguments, keywords)` gives the arguments for `function`, and `after(result, error)` for its result."""
 
 def trace_lines(lines: tuple[tuple[CodeType, int], ...], running: tuple[CodeType, ...], /) -> bool:
     """Refused if some of the `running` code could notice.

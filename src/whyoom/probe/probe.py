@@ -10,7 +10,7 @@ import time
 
 from ..record.journal import Journal, encode
 from ..record.terms import GENERATED
-from . import guest, phases, ranks, watching
+from . import errors, guest, phases, ranks, threads, watching
 from .adapters import ADAPTERS
 from .inventory import Inventory
 from .looks import LEAST_LARGE, Looks
@@ -24,17 +24,6 @@ if TYPE_CHECKING:
 
     from .adapters.base import Adapter
 
-# An error that has all of these phrases is a sign of that trouble.
-_SIGNS = {
-    "gpu": ("cuda out of memory",),
-    "gpu-driver": ("cuda", "out of memory"),
-    "pool": ("resource_exhausted", "out of memory"),
-    "gpu-library": ("_status_alloc_failed",),
-    "shm": ("</torch_", "no space left on device"),
-    "bus": ("bus error",),
-    "host": ("allocate memory",),
-    "killed": ("killed by signal: killed",),
-}
 _SUPERVISOR_PATIENCE = 30.0
 _RAISE_IN_THE_PROBE = ("builtins", "ctypes", "struct", "zlib")  # these modules, and the frameworks
 
@@ -56,6 +45,7 @@ class Probe:
         self._expected: dict[object, Callable[[], None]] = {}
         self._pid = os.getpid()
         self._rank: dict[str, object] | None = None
+        self._follows_threads = False
 
     def install(self) -> None:
         guest.on_fault(self._is_jobs_own)
@@ -85,8 +75,8 @@ class Probe:
             journal.write(encode(earlier), "head")
         return journal
 
-    def notice(self, text: str) -> None:
-        self.write({"type": "notice", "text": text}, "head")
+    def notice(self, text: str, unseen: str | None = None) -> None:
+        self.write({"type": "notice", "text": text, "unseen": unseen}, "head")
 
     def identify(self) -> None:
         """Called until a process group has had its say, since a job may make one at any time."""
@@ -128,8 +118,12 @@ class Probe:
             self.adapters.append(kind(self))
         except (AttributeError, KeyError, TypeError, RuntimeError) as error:
             self.notice(
-                f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}."
+                f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}.",
+                "arrays",
             )
+        if not self._follows_threads:
+            self._follows_threads = True
+            threads.follow(self)
         self.identify()
         self.looks.arm()
 
@@ -143,7 +137,9 @@ class Probe:
         while traceback:
             code = traceback.tb_frame.f_code
             place, traceback = f" at {os.path.basename(code.co_filename)}:{traceback.tb_lineno}", traceback.tb_next
-        self.notice(f"The probe stopped after a fault of its own ({type(error).__name__}{place}); the job went on.")
+        self.notice(
+            f"The probe stopped after a fault of its own ({type(error).__name__}{place}); the job went on.", "arrays"
+        )
         return False
 
     def finish(self, stopped: bool = False) -> None:
@@ -152,16 +148,20 @@ class Probe:
     def see_out(self, error: BaseException | None, traceback: TracebackType | None, stopped: bool = False) -> None:
         for remedy in self.remedies:
             remedy.write()
-        if self.progress.tick or error is not None or self._journal:
+        if self.progress.tick or error is not None or self._journal or self.progress.has_optimizer():
             self.progress.finish()
             self.looks.take(traceback, final=True)
-            name = None if error is None else type(error).__name__
-            facts = {"batches": self.progress.batches, "stopped": stopped, "error": name, "sign": sign_of(error)}
-            facts["echo"] = any(phrase in _words_of(error) for phrase in ranks.PEER_PHRASES)
-            self.write({"type": "exit", **self.progress.position(), **facts}, "head")
+            self.write({"type": "exit", **self.last_facts(error), "stopped": stopped}, "head")
         if self._journal or guest.top(False) > LEAST_LARGE:
             guest.thoroughly(self.inventory.update)
         guest.retire()
+
+    def last_facts(self, error: BaseException | None) -> dict[str, object]:
+        progress = self.progress
+        facts = {**progress.position(), "batches": progress.batches, "has_optimizer": progress.has_optimizer()}
+        if error is not None:
+            facts.update(error=type(error).__name__, raised=errors.describe(error))
+        return facts
 
     def stop(self) -> None:
         """Wait to be ended with the rest of the tree.
@@ -179,25 +179,3 @@ class Probe:
             time.sleep(_SUPERVISOR_PATIENCE)
         finally:
             os.kill(os.getpid(), sys.modules["_signal"].SIGKILL)
-
-
-def _chain(error: BaseException | None) -> list[BaseException]:
-    errors: list[BaseException] = []
-    while error is not None and len(errors) < 8:
-        errors.append(error)
-        error = error.__cause__ or error.__context__
-    return errors
-
-
-def _words_of(error: BaseException | None) -> str:
-    return " ".join([argument.lower() for each in _chain(error) for argument in each.args if type(argument) is str])
-
-
-def sign_of(error: BaseException | None) -> str | None:
-    for each in _chain(error):
-        if isinstance(each, MemoryError):
-            return "host"
-        if type(each).__name__ == "ResourceExhaustedError":
-            return "pool"
-    words = _words_of(error)
-    return next((sign for sign, phrases in _SIGNS.items() if all(phrase in words for phrase in phrases)), None)

@@ -22,7 +22,7 @@ FIRST_OF_A_KIND = 3
 PASS_INTERVAL = 1.0
 HIGHER = 1.01
 MOST_KINDS = 4096
-_COUNTS = 4  # words in `struct device_counts`
+_COUNTS = 5  # words in `struct device_counts`
 
 
 _FIELDS = (

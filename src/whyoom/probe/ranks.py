@@ -5,18 +5,6 @@ from __future__ import annotations
 import os
 import sys
 
-# What a process is told when another has gone. Any of them will do.
-PEER_PHRASES = (
-    "closed by peer",
-    "closed by remote peer",
-    "reset by peer",
-    "broken pipe",
-    "communicator was aborted",
-    "remote process exited",
-    "timed out waiting",
-    "operation timeout",
-)
-
 
 def identity(may_be_a_worker: bool) -> dict[str, object] | None:
     """A process group knows best. The environment is known sooner, but a worker inherits it."""

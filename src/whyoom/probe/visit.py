@@ -8,7 +8,7 @@ import time
 from . import guest, notebook, start
 from .census import Census
 from .holdings import LEAST_BLOCK
-from .probe import Probe, sign_of
+from .probe import Probe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def take_stock(probe: Probe, traceback: TracebackType | None = None) -> None:
 def look_back(probe: Probe, error: BaseException | None) -> dict[str, object]:
     """For a block within a recording that goes on: what an exit would say here."""
     surely(lambda: take_stock(probe, error.__traceback__ if error else None))
-    progress, name = probe.progress, None if error is None else type(error).__name__
-    return {**progress.position(), "batches": progress.batches, "error": name, "sign": sign_of(error)}
+    return probe.last_facts(error)
 
 
 def finish(probe: Probe, error: BaseException | None) -> None:

@@ -20,10 +20,11 @@ def watch_attribute(
     before: Callable[[tuple[Any, ...]], None] | None,
     after: Callable[[Any, Any], None] | None,
     outermost_only: bool = True,
+    notices_rises: bool = False,
 ) -> None:
     """As `guest.watch`. Python 3.11 would inline a plain call past it, so there the call is made to come from C."""
     function = getattr(owner, name)
-    guest.watch(function, before, after, outermost_only)
+    guest.watch(function, before, after, outermost_only, False, notices_rises)
     if sys.version_info[:2] == (3, 11):
         functools = sys.modules["functools"]
         from_c = functools.update_wrapper(functools.partial(function), function)

@@ -38,9 +38,10 @@ class Header(Event):
 
 
 class Notice(Event):
-    """Something that could not be observed, and why."""
+    """Something that could not be observed, and why: perhaps a framework's arrays, or values on a virtual card."""
 
     text: str
+    unseen: Literal["arrays", "values"] | None = None
 
 
 # From the supervisor
@@ -239,6 +240,7 @@ class Layout(Event):
     # Its proportional share of mapped files, which only the supervisor tells apart.
     libraries: Natural | None = None
     data_files: Natural | None = None
+    pinned: list[Natural] = []  # the serials of blocks that CUDA's driver has mapped, which are shared memory
 
 
 class Refusal(Event):
@@ -247,6 +249,7 @@ class Refusal(Event):
     time: Seconds
     size: Natural
     site: Natural
+    pinned: bool = False  # whether it was CUDA's driver, asked for page-locked memory
 
 
 class Device(Event):
@@ -363,11 +366,30 @@ class Queue(Event):
 
 
 class Steered(Event):
-    """On a virtual card, a placeholder decided something here. With `check`, only that it was finite or valid."""
+    """On a virtual card, a placeholder decided something here. With `check`, only that it was finite or valid.
+
+    With `lost`, it may stand for indices that were too many to follow.
+    """
 
     site: Natural
     how: str
     check: bool = False
+    lost: bool = False
+
+
+class Raised(Struct, gc=False):
+    """An exception: its class and that one's bases, and which of the `ERROR_PHRASES` its text has."""
+
+    types: list[str]
+    phrases: list[str]
+
+
+class KernelError(Event):
+    """On a virtual card, one of PyTorch's operators raised an error here."""
+
+    operator: str
+    site: Natural
+    raised: Raised
 
 
 class Shortage(Event):
@@ -441,11 +463,12 @@ class Setup(Event):
 
 
 class DeviceCounts(Struct, array_like=True, gc=False):
-    """Allocated bytes over one pass: at its start, at the most, and at the most within an optimizer's step."""
+    """Allocated bytes over one pass: at its start, at the most, and at the most within and outside an update."""
 
     floor: Natural
     top: Natural
     optimizer_top: Natural
+    pass_top: Natural = 0
 
 
 class Pass(Event):
@@ -599,8 +622,11 @@ class Rank(Event):
     meeting: str = ""
 
 
+Trouble = Literal["gpu", "gpu-driver", "gpu-library", "pool", "host", "shm", "bus", "killed"]
+
+
 class Exit(Event):
-    """The interpreter is ending. An error's message is never kept, only what it was a sign of."""
+    """The interpreter is ending. `raised` is the `error`, and then those that led to it."""
 
     time: Seconds
     tick: Natural
@@ -609,8 +635,11 @@ class Exit(Event):
     batches: Natural = 0
     stopped: bool = False  # by --steps
     error: str | None = None
-    sign: Literal["gpu", "gpu-driver", "gpu-library", "pool", "host", "shm", "bus", "killed"] | None = None
-    echo: bool = False  # the error only says that another process has gone
+    raised: list[Raised] = []
+    has_optimizer: bool = False
+    # The first release recorded these judgements in place of `raised`.
+    sign: Trouble | None = None
+    echo: bool = False
 
 
 AnyEvent = (
@@ -648,6 +677,7 @@ AnyEvent = (
     | Allocator
     | Queue
     | Steered
+    | KernelError
     | Weights
     | Checkpointing
     | Course

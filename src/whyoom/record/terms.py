@@ -22,6 +22,24 @@ NOTEBOOK = "the notebook"  # as the scope of that, and of `Out[3]` and `_`
 # The methods that store into a collection.
 FILLING = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait", "push"}
 
+# Of an exception's text, the probe records which of these it has. ledger/errors.py judges them.
+GPU_PHRASES = ("cuda", "hip ", "hiperror", "rocm", "xpu", "npu ", "mps ", "gpu", "device")
+PINNING_PHRASES = ("pin_memory", "pin memory", "pinned", "hostalloc", "mallochost", "hostregister")
+PEER_PHRASES = (  # what a process is told when another has gone
+    *("closed by peer", "closed by remote peer", "reset by peer", "broken pipe", "communicator was aborted"),
+    *("remote process exited", "timed out waiting", "operation timeout"),
+)
+CUDA_FAILURES = ("cuda error", "cuda driver error", "cudnn error", "cufft error", "cusolver error", "cannot answer")
+ERROR_PHRASES = (
+    *("out of memory", "out_of_memory", "tried to allocate", "allocation on device", "allocate memory", "bad_alloc"),
+    *("defaultcpuallocator", "resource_exhausted", "_status_alloc_failed", "</torch_", "no space left on device"),
+    *("shared memory", "bus error", "killed by signal: killed", "device ordinal"),
+    *CUDA_FAILURES,
+    *GPU_PHRASES,
+    *PINNING_PHRASES,
+    *PEER_PHRASES,
+)
+
 _LIBRARY_PARTS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_")
 GENERATED = "<string>"  # such as a dataclass's methods; but under `python -c`, the user's own
 _TYPED_IN = (GENERATED, "<stdin>", "<ipython-input")

@@ -86,7 +86,8 @@ def _unclaimed_growth(run: Run, findings: list[Finding]) -> Iterator[str]:
 def places(report: Report) -> list[Where]:
     """Every line of code that a report points to."""
     steered = report.prediction.steered if report.prediction else []
-    items = (*report.findings, *report.holders, report.outcome.failure, *report.outcome.survived, *steered)
+    failed = report.prediction.failed_operators if report.prediction else []
+    items = (*report.findings, *report.holders, report.outcome.failure, *report.outcome.survived, *steered, *failed)
     return [item.where for item in items if item and item.where]
 
 

@@ -98,10 +98,14 @@ class Pool(Struct):
 
 
 class Option(Struct):
-    """One way to need less. `bytes` is what it would take off the peak."""
+    """One way to need less. It has not been tried, so these are estimates.
+
+    `bytes` is what it would take off the peak, and `enough` whether the job would then fit; null if that is unknown.
+    """
 
     text: str
     bytes: int
+    enough: bool | None = None
 
 
 class Finding(Struct):
@@ -136,12 +140,21 @@ class Holder(Struct):
 class Steering(Struct):
     """A line at which a placeholder decided a `branch`, a `shape` or a `count`.
 
-    `inside` is the library's file and line, if it happened beneath the user's call.
+    `inside` is the library's file and line, if it happened beneath the user's call. With `lost`, the placeholder may
+    stand for an index tensor that was too large to follow.
     """
 
     where: Where
     how: str
     inside: str | None
+    lost: bool = False
+
+
+class FailedOperator(Struct):
+    """One of PyTorch's operators that the virtual card could not run, with the line that called it."""
+
+    name: str
+    where: Where | None
 
 
 class Estimate(Struct):
@@ -175,6 +188,7 @@ class Prediction(Struct):
     steered: list[Steering] = []
     estimates: list[Estimate] = []
     verdict: Verdict = "unknown"
+    failed_operators: list[FailedOperator] = []
 
 
 class Remedy(Struct):

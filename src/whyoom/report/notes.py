@@ -1,10 +1,12 @@
 """What could not be seen, and why."""
 
+import os
 import re
 from collections.abc import Iterator
 
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
+from whyoom.record.terms import at_line
 from whyoom.units import counted, format_size
 
 NOTABLE_SHARE = 0.05  # of the total, for mapped data or for the unexplained
@@ -25,6 +27,33 @@ _OF_IMPORTS = {
 
 def malloc_keeps_much(moment: Moment) -> bool:
     return moment.ledger.get("cached", 0) > moment.total * MUCH_CACHED
+
+
+def card_failure(run: Run) -> str:
+    """The first operator that it could not run, and the calls that it could not answer."""
+    calls = ", ".join(run.unmodelled.unanswered)
+    if not run.failed_operators:
+        return f"the virtual card cannot answer {calls}"
+    name, place = run.failed_operators[0]
+    words = f"the virtual card cannot run the operator `{name}`"
+    if place:
+        words += f" ({at_line(os.path.basename(place.file), place.line)})"
+    return f"{words}, as it cannot answer {calls}" if calls else words
+
+
+def _of_the_second_run(run: Run) -> Iterator[str]:
+    need = run.need
+    if need is None or run.whole_need:
+        return
+    if need.card_failed:
+        reason = card_failure(need)
+    elif need.ending.status == "stopped":
+        reason = "it was stopped too soon"
+    elif need.ending.ran_out_of:
+        reason = "it ran out of the host's memory" if need.ending.ran_out_of != "gpu" else "it was refused too"
+    else:
+        reason = "the job failed in it"
+    yield f"The second run did not measure the whole need: {reason}."
 
 
 def notes(run: Run) -> Iterator[str]:
@@ -112,6 +141,7 @@ def _of_gpus(run: Run) -> Iterator[str]:
 
 def _of_a_trial(run: Run) -> Iterator[str]:
     launch = run.launch
+    yield from _of_the_second_run(run)
     if run.gpus:
         yield (
             "A virtual card runs no kernels, so the losses and scores that the job printed are placeholders."
@@ -127,7 +157,7 @@ def _of_a_trial(run: Run) -> Iterator[str]:
         )
     if not launch.sandboxed:
         yield "There was no sandbox: whatever the job saved holds rubbish."
-    if run.ending.status != "failed" or run.unmodelled.unanswered:
+    if run.ending.status != "failed" or run.card_failed:
         return
     if run.gpus and _FROM_VALUES & {process.exit.error for process in run.processes if process.exit}:
         yield "The job may be sound: such an error can come from placeholders, or from values too large to follow."

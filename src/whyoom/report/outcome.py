@@ -4,8 +4,9 @@ from whyoom.cards import CARDS
 from whyoom.ledger.ending import SIGKILL, signal_name
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
+from whyoom.ledger.trial import never_trained, read_lost_indices
 from whyoom.report.model import Prediction
-from whyoom.report.notes import malloc_keeps_much
+from whyoom.report.notes import card_failure, malloc_keeps_much
 from whyoom.units import counted, format_size
 
 _PHASES = {"load": "loading", "train": "training", "evaluate": "evaluation"}
@@ -21,26 +22,37 @@ def _trial(run: Run, prediction: Prediction) -> str:
     cards = f"{prediction.count} × " * (prediction.count > 1) + prediction.card
     if run.launch.card and prediction.card in CARDS and run.launch.card.total != CARDS[prediction.card].total:
         cards += f" with {format_size(run.launch.card.total)}"
-    if run.failed_by_workspaces and not prediction.unanswered:
+    if run.card_failed:
+        return f"No prediction: {card_failure(run)}. That is a gap in whyoom, and says nothing of the job."
+    if run.failed_by_workspaces:
         verdict = f"fits {cards}" if prediction.fits else f"within {cards} as far as the trial went"
         return f"Prediction: {verdict}, but only without cuDNN's workspaces. With them: {_ending(run)}"
     if prediction.fits is False and run.ending.refused and run.ending.refused.is_capped:
         return f"Prediction: does not fit the cap that it sets on {cards}. {_ending(run)}"
     if prediction.fits is False:
         return f"Prediction: does not fit {cards}. {_ending(run)}"
-    if prediction.unanswered:
-        return f"No prediction: the virtual card cannot answer {', '.join(prediction.unanswered)}. {_ending(run)}"
     if run.cut_off_by:
         return f"No prediction: the recording stopped early. {_ending(run)}"
     if not run.gpus:
         return f"No prediction: the job never used the virtual card. {_ending(run)}"
+    if read_lost_indices(run.processes):
+        reason = "the job read an index tensor that was too large to follow, so sizes may have come out too small"
+        return f"No prediction: {reason}. {_ending(run)}"
+    if run.ending.status != "failed" and never_trained(run.processes):
+        return f"No prediction: the job has an optimizer, and took no step. {_ending(run)}"
+    if "values" in run.unseen and run.ending.status != "failed":
+        return f"Prediction: within {cards}, unless sizes depend on ids or masks, which read as zeros. {_ending(run)}"
     if prediction.verdict == "fits_with_caveat":
         return f"Prediction: reaches its end on {cards}, but only by going on after running out. {_ending(run)}"
+    if prediction.fits and run.phases <= {"load"} and any("parameters" in gpu.peak.ledger for gpu in run.gpus):
+        return f"Prediction: fits {cards}, though it never called its model. {_ending(run)}"
     if prediction.fits:
         return f"Prediction: fits {cards}. {_ending(run)}"
+    if run.ending.status == "stopped" and run.phases <= {"load"}:
+        return f"No prediction: the trial was stopped before the job called a model. {_ending(run)}"
     if run.ending.status == "stopped":
         seen = ", ".join(words for phase, words in _PHASES.items() if phase in run.phases)
-        return f"Prediction: within {cards} as far as the trial went ({seen or 'no phase was seen'}). {_ending(run)}"
+        return f"Prediction: within {cards} as far as the trial went ({seen}). {_ending(run)}"
     return f"No prediction: the job did not run to its end. {_ending(run)}"
 
 
@@ -96,7 +108,8 @@ def _ending(run: Run) -> str:
         return f"{verb} memory on {gpu.name if gpu else 'a GPU'}{card}{_when(run, run.failure)}."
     if ending.refusal:
         size = format_size(ending.refusal[1].size)
-        return f"{verb} host memory{_when(run, run.failure)}: a request for {size} was refused."
+        kind = " of page-locked memory" if ending.refusal[1].pinned else ""
+        return f"{verb} host memory{_when(run, run.failure)}: a request for {size}{kind} was refused."
     return f"{verb} host memory ({format_size(run.launch.capacity)}){_when(run, run.failure)}."
 
 
@@ -116,12 +129,14 @@ def verdict(run: Run) -> str:
     """What may be said of a run without findings. A job that was not looked into gets no clean bill."""
     if run.moment is None or run.cut_off_by or not any(process.looks for process in run.processes):
         return ""
-    if run.launch.card and (run.ending.status == "failed" or run.unmodelled.unanswered):
+    if run.launch.card and (run.ending.status == "failed" or run.card_failed):
         return ""
     if run.ending.ran_out_of:
         return " No known cause fits the evidence."
     has_yet_to_train = run.launch.card and run.ending.status == "stopped" and "train" not in run.phases
-    if run.survived or has_yet_to_train:
+    if run.survived or has_yet_to_train or "arrays" in run.unseen:
+        return ""
+    if run.launch.card and (never_trained(run.processes) or read_lost_indices(run.processes)):
         return ""
     return " No waste in the job's own code." if malloc_keeps_much(run.moment) and not run.gpus else " Nothing wasted."
 

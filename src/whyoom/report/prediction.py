@@ -3,7 +3,9 @@
 from whyoom.cards import CARDS
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.run import Run
-from whyoom.report.model import Estimate, Prediction, Verdict
+from whyoom.ledger.trial import never_trained, read_lost_indices
+from whyoom.report.model import Estimate, FailedOperator, Prediction, Verdict
+from whyoom.report.pools import where_of
 from whyoom.report.steering import steered
 from whyoom.units import format_size
 
@@ -30,17 +32,23 @@ def _measure(run: Run) -> Prediction | None:
     card, ending = run.launch.card, run.ending
     if card is None:
         return None
-    overflowed = ending.ran_out_of == "gpu"
-    measured = run.need if overflowed and run.need and run.need.gpus else run
-    unanswered = list(dict.fromkeys(run.unmodelled.unanswered + measured.unmodelled.unanswered))
+    overflowed = ending.ran_out_of == "gpu" and not run.card_failed
+    # Even a second run that failed on its way gives a lower bound, unless the card failed it.
+    measured = run.need if overflowed and run.need and run.need.gpus and not run.need.card_failed else run
+    trials = [run, *filter(None, [run.need])]
+    unanswered = list(dict.fromkeys(call for trial in trials for call in trial.unmodelled.unanswered))
     prediction = Prediction(card.name, card.count, False if overflowed else None, None, None, False, [], unanswered)
+    prediction.failed_operators = [
+        FailedOperator(each.name, where_of(run, each.place)) for trial in trials for each in trial.failed_operators
+    ]
     prediction.steered = steered(run, measured)
     nccl = max(run.unmodelled.nccl, measured.unmodelled.nccl)
     prediction.estimates = [Estimate("nccl", nccl)] * bool(nccl)
     fullest = max(measured.gpus, key=lambda gpu: gpu.peak.total, default=None)
-    if fullest is None or run.cut_off_by:
+    if fullest is None or run.cut_off_by or run.card_failed:
         return prediction
-    prediction.complete = measured.ending.status == "finished" and not unanswered
+    is_sound = _is_representative(measured)
+    prediction.complete = measured.ending.status == "finished" and is_sound
     if prediction.complete and not overflowed:
         prediction.fits = True
     if run.lean and run.failed_by_workspaces:
@@ -49,9 +57,15 @@ def _measure(run: Run) -> Prediction | None:
     if refused:
         least = max(least, refused.moment.total - refused.cached + refused.request.size)
     prediction.needs_bytes, prediction.least_bytes = max(fullest.peak.total, least), least
-    if measured.ending.status in ("finished", "stopped") and not unanswered:
+    if measured.ending.status in ("finished", "stopped") and is_sound and measured in (run, run.whole_need):
         prediction.large_enough = _large_enough(fullest, card.context, nccl)
     return prediction
+
+
+def _is_representative(trial: Run) -> bool:
+    if "values" in trial.unseen:
+        return False
+    return not read_lost_indices(trial.processes) and not never_trained(trial.processes)
 
 
 def _large_enough(gpu: Gpu, context: int, libraries: int) -> list[str]:
@@ -65,12 +79,13 @@ def shortfall(run: Run, prediction: Prediction) -> str:
     needs, least = prediction.needs_bytes, prediction.least_bytes
     if needs is None or least is None:
         return ""
-    spared = "its cache" + " and optional workspaces" * any(gpu.optional for gpu in (run.need or run).gpus)
+    spared = "its cache" + " and optional workspaces" * any(gpu.optional for gpu in (run.whole_need or run).gpus)
     if prediction.fits is not False:
         is_wide = run.unmodelled.convolved and needs > least * WORTH_A_RANGE
         is_told = run.failed_by_workspaces or (prediction.fits and is_wide)
         return f" Its likely peak is {format_size(needs)} ({format_size(least)} without {spared})." if is_told else ""
-    cut_short = run.need is not None and run.need.ending.status == "stopped" and not prediction.unanswered
+    need = run.whole_need
+    cut_short = need is not None and need.ending.status == "stopped" and _is_representative(need)
     if not (prediction.complete or cut_short):
         return f" It needs at least {format_size(least)}."
     names_a_smaller_card = any(CARDS[name].total < needs for name in prediction.large_enough)

@@ -15,13 +15,16 @@ def steered(run: Run, measured: Run) -> list[Steering]:
             if place is None or (where := where_of(run, place)) is None:
                 continue
             innermost = process.stack(event.site)[0]
-            if innermost == place:
+            if event.lost and not event.check:
+                inside = None if innermost == place else _in_its_package(innermost)
+                found[place.file, place.line, "lost"] = Steering(where, event.how, inside, lost=True)
+            elif innermost == place:
                 found[place.file, place.line, event.how] = Steering(where, event.how, None)
             elif not event.check:  # libraries check their inputs all the time, and a sound job passes
                 found.setdefault(
                     (place.file, place.line, event.how), Steering(where, event.how, _in_its_package(innermost))
                 )
-    return sorted(found.values(), key=lambda each: each.inside is not None)
+    return sorted(found.values(), key=lambda each: (not each.lost, each.inside is not None))
 
 
 def _in_its_package(place: Place) -> str:

@@ -78,16 +78,37 @@ def label(values: dict[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
+def card_failed(cell: Cell) -> bool:
+    """Then the cell says nothing of the job, however it ended."""
+    prediction = cell.report.prediction
+    return prediction is not None and bool(prediction.unanswered or prediction.failed_operators)
+
+
+def has_no_verdict(cell: Cell) -> bool:
+    """Whether a trial on a virtual card that did not fail may yet have missed the job's real work, or its sizes."""
+    outcome, prediction = cell.report.outcome, cell.report.prediction
+    if prediction is None or prediction.verdict != "unknown":
+        return False
+    return outcome.status != "stopped" or not outcome.steps or any(each.lost for each in prediction.steered)
+
+
 def ran(cell: Cell) -> bool:
-    return cell.report.outcome.status in ("finished", "stopped")
+    return cell.report.outcome.status in ("finished", "stopped") and not card_failed(cell)
 
 
 def ran_out(cell: Cell) -> bool:
-    return cell.report.outcome.status == "out_of_memory"
+    return cell.report.outcome.status == "out_of_memory" and not card_failed(cell)
 
 
 def crashed(cell: Cell) -> bool:
     return not ran(cell) and not ran_out(cell)
+
+
+def is_measured(cell: Cell) -> bool:
+    """Whether its peak is what the job needs, as far as it went."""
+    prediction = cell.report.prediction
+    is_guessed = prediction is not None and any(each.lost for each in prediction.steered)
+    return ran(cell) and not cell.report.outcome.survived and not is_guessed
 
 
 def pools_of(cell: Cell, memory: Memory) -> list[Pool]:

@@ -11,10 +11,13 @@ from whyoom.report.page import harmless
 from whyoom.report.sweep_model import (
     Cell,
     Sweep,
+    card_failed,
     crashed,
     fullest,
     growing,
     growth_of,
+    has_no_verdict,
+    is_measured,
     pools_of,
     ran,
     ran_out,
@@ -42,13 +45,17 @@ def ending(cell: Cell) -> str:
     if ran_out(cell):
         pool = outcome.failure.pool if outcome.failure else outcome.ran_out_of
         return "probably " * (outcome.certainty != "measured") + f"out of memory ({pool})"
+    if card_failed(cell):
+        return "the virtual card failed"
     if crashed(cell):
         return f"crashed ({outcome.signal or f'exit {outcome.exit_code}'})"
+    if outcome.survived:
+        return "ran out and went on"
     if pools := growing(cell):
         return f"still growing: {format_size(growth_of(pools[0]))} a step on {pools[0].name}"
     if outcome.status == "stopped":
         return "cut short" + (f" after {counted(outcome.steps, 'step')}" if outcome.steps else "")
-    return "outlived a refusal" * bool(outcome.survived)
+    return "no verdict" if has_no_verdict(cell) else ""
 
 
 def table(sweep: Sweep) -> Table:
@@ -89,7 +96,7 @@ def _peak(cell: Cell, pool: Pool | None) -> str:
     """A job that ran out or was still growing had not reached its peak."""
     if pool is None or not pool.peak_bytes or crashed(cell):
         return ""
-    return ">" * (not ran(cell) or pool in growing(cell)) + format_size(pool.peak_bytes)
+    return ">" * (not is_measured(cell) or pool in growing(cell)) + format_size(pool.peak_bytes)
 
 
 def _time(seconds: float | None) -> str:

@@ -198,9 +198,11 @@ class _RunPage(Page):
         if shown:
             yield from (Text(), Text("steered by a placeholder, so a real run may differ", "bold"))
         for first, *others in shown:
-            words = ", ".join(f"a {each.how}" for each in (first, *others)) + f"; in {first.inside}" * bool(
-                first.inside
-            )
+            words = ", ".join(dict.fromkeys(f"a {each.how}" for each in (first, *others)))
+            if first.lost:
+                words += "; too large to follow"
+            if first.inside:
+                words += f"; in {first.inside}"
             yield from self.wrapped(
                 f"{first.where.source or ''}  ({words})".lstrip(), f"  {harmless(short(first.where)):<12}  "
             )

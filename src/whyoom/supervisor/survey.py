@@ -48,6 +48,7 @@ def survey(process: Process) -> Survey | None:
     if table:
         layout.image, layout.small, layout.blocks = table.image, table.small, table.blocks
         layout.tick, layout.step, layout.stage = table.tick, table.step, table.stage
+        layout.pinned = table.pinned
     return Survey(layout, sum(mapping.share for mapping in mappings if mapping.path.startswith(_SHARED_WITHOUT_FILE)))
 
 

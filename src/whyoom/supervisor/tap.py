@@ -10,7 +10,7 @@ from whyoom.supervisor.procfs import Mapping
 LIBRARY = "libwhyoom_tap.so"
 _MAGIC = b"whyoom tap table\0"
 _HEAD = struct.Struct("24s3Qq5Q")
-_BLOCK = struct.Struct("7Q2I")
+_BLOCK = struct.Struct("7Q2HI")
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Table:
     step: int
     stage: int
     blocks: list[Block]
+    pinned: list[int]  # by serial
 
 
 def read(pid: int, mappings: list[Mapping]) -> Table | None:
@@ -40,5 +41,10 @@ def read(pid: int, mappings: list[Mapping]) -> Table | None:
 def _table(memory: int, head: bytes) -> Table:
     _, image, address, slots, small, active, _, tick, step, stage = _HEAD.unpack_from(head)
     data = os.pread(memory, slots * _BLOCK.size, address)
-    blocks = [Block(*fields[:-1], 0) for fields in _BLOCK.iter_unpack(data) if fields[0]]  # type: ignore[call-arg]
-    return Table(image, max(0, small) if active else None, tick, step, stage, blocks)
+    blocks, pinned = [], []
+    for start, size, serial, kind, site, its_tick, its_step, its_stage, is_pinned, _ in _BLOCK.iter_unpack(data):
+        if start:
+            blocks.append(Block(start, size, serial, kind, site, its_tick, its_step, its_stage, 0))
+        if start and is_pinned:
+            pinned.append(serial)
+    return Table(image, max(0, small) if active else None, tick, step, stage, blocks, pinned)

@@ -16,11 +16,12 @@ from whyoom.report.sweep_model import (
     Largest,
     Memory,
     Sweep,
+    card_failed,
     crashed,
     fullest,
     growing,
+    is_measured,
     label,
-    ran,
     ran_out,
 )
 from whyoom.units import counted, format_size
@@ -39,7 +40,7 @@ def account(template: Template, cells: list[Cell], hunts: Sequence[Hunt], record
     memory: Memory = "gpu" if any(fullest(cell, "gpu") for cell in cells) else "host"
     for cell in cells:
         pool = fullest(cell, memory)
-        cell.peak_bytes = pool.peak_bytes if pool and ran(cell) else None
+        cell.peak_bytes = pool.peak_bytes if pool and is_measured(cell) else None
     # A peak that was still rising is no peak.
     settled = [cell for cell in cells if cell.peak_bytes and not growing(cell)]
     if settled and len(cells) > 1 and not hunts:  # a search never looks for the lowest
@@ -85,6 +86,7 @@ def _largest(template: Template, hunt: Hunt, cells: list[Cell]) -> Largest:
     index = next(
         (at for at, cell in enumerate(cells) if hunt.answer is not None and cell is hunt.cells[hunt.answer]), None
     )
+    index = index if hunt.is_settled() else None
     value = None if index is None else cells[index].values[hunt.axis.name]
     return Largest(hunt.axis.name, template.shown(hunt.at), hunt.margin, value, index, hunt.summary())
 
@@ -141,8 +143,8 @@ def _notes(cells: list[Cell]) -> Iterator[str]:
             + "."
         )
     if predictions := [cell.report.prediction for cell in cells if cell.report.prediction]:
-        if unanswered := sorted({call for each in predictions for call in each.unanswered}):
-            yield f"The virtual card cannot answer {', '.join(unanswered)}, so some cells are no prediction."
+        if failed := next(filter(card_failed, cells), None):
+            yield f"At {label(failed.values)}: {failed.report.outcome.summary}"
         elif not any(fullest(cell, "gpu") for cell in cells):
             yield "No cell used the virtual card."
         else:

@@ -1,9 +1,11 @@
 """A sweep from start to end: which cells to run, which to reuse, and a line of progress for each."""
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from whyoom.experiments.sweep import inputs
 from whyoom.experiments.sweep.account import account
 from whyoom.experiments.sweep.fingerprint import fingerprint
 from whyoom.experiments.sweep.grid import Axis, Values, combinations
@@ -65,23 +67,27 @@ class Conductor:
                 self._trials, self._reused = self._trials + 1, self._reused + 1
                 self.tell(f"[{self._trials}{of_all}] {label(order.values)}: {in_brief(cell)}, as measured before")
         missing = [index for index in range(len(orders)) if index not in cells]
-        started: dict[int, tuple[str, str]] = {}
+        started: dict[int, tuple[str, str, float]] = {}
 
         def starting(number: int) -> None:
             order = orders[missing[number]]
             self._trials += 1
-            started[number] = fingerprint(order, self.cluster), f"[{self._trials}{of_all}] {label(order.values)}"
-            self.tell_meanwhile(started[number][1] + (": running again, to confirm" if order.confirms else ": running"))
+            name = f"[{self._trials}{of_all}] {label(order.values)}"
+            started[number] = fingerprint(order, self.cluster), name, time.time()
+            self.tell_meanwhile(name + (": running again, to confirm" if order.confirms else ": running"))
 
         tasks = [(orders[index], self.store.new_recording()) for index in missing]
         with contextlib.closing(self.runner(tasks, starting)) as results:
             for number, cell in results:
-                cells[missing[number]], (key, name) = cell, started[number]
-                order = orders[missing[number]]
-                if key == fingerprint(order, self.cluster):
-                    self.store.save(key, cell, has_limit=order.options.limit is not None)
-                else:
+                cells[missing[number]], (key, name, began) = cell, started[number]
+                order, recording = tasks[number]
+                read = inputs.take_over(recording)
+                if key != fingerprint(order, self.cluster):
                     self._was_edited = True
+                elif inputs.changed_since(read, began):
+                    self._was_edited |= order.plan.mechanism is not Mechanism.NONE  # or the job itself wrote them
+                elif not any(secret in path for secret in order.secrets for path in read):
+                    self.store.save(key, cell, read, has_limit=order.options.limit is not None)
                 self.tell(f"{name}: {in_brief(cell)}")
         return [cells[index] for index in range(len(orders))]
 

@@ -9,7 +9,18 @@ from whyoom.experiments.sweep.contrast import contrast, own_bytes
 from whyoom.experiments.sweep.grid import is_number
 from whyoom.experiments.sweep.shape import Leg, legs, line_through, shape_of
 from whyoom.report.model import Finding
-from whyoom.report.sweep_model import Cell, Curve, Fit, Memory, fullest, growing, growth_of, memory_of, ran, ran_out
+from whyoom.report.sweep_model import (
+    Cell,
+    Curve,
+    Fit,
+    Memory,
+    fullest,
+    growing,
+    growth_of,
+    is_measured,
+    memory_of,
+    ran_out,
+)
 from whyoom.units import format_size
 
 NOISE: dict[Memory, float] = {
@@ -29,7 +40,7 @@ class Reading:
 def read_curve(curve: Curve, cells: Sequence[Cell], memory: Memory, is_batch: bool, wants_fit: bool) -> Reading:
     reading, name = Reading(curve, []), curve.name
     known, found = _legs(curve, cells, memory)
-    if len(known) > 1 and any(ran(cells[index]) for index in known):
+    if len(known) > 1 and any(is_measured(cells[index]) for index in known):
         curve.shape = shape_of(found)
     if not all(is_number(cells[index].values[name]) for index in curve.cells):
         return reading
@@ -57,7 +68,7 @@ def _legs(curve: Curve, cells: Sequence[Cell], memory: Memory) -> tuple[list[int
     levels: dict[int, float] = {}
     for index in curve.cells:
         cell = cells[index]
-        if ran(cell) and fullest(cell, memory):
+        if is_measured(cell) and fullest(cell, memory):
             levels[index] = own_bytes(cell, memory)
         elif ran_out(cell) and cell.report.outcome.ran_out_of == memory:
             levels[index] = math.inf
@@ -73,7 +84,7 @@ def _overtaking(cells: Sequence[Cell], name: str) -> Iterator[tuple[str, bool]]:
 
     With the words comes whether it happens within the samples that the larger batch was seen to get through.
     """
-    whole = [cell for cell in cells if ran(cell) and float(cell.values[name]) > 0]
+    whole = [cell for cell in cells if is_measured(cell) and float(cell.values[name]) > 0]
     small, large = next(filter(growing, whole), None), whole[-1] if whole else None
     if small is None or large is None or small is large:
         return

@@ -1,11 +1,12 @@
 """The search for the largest value that fits, at one combination of the other names, and its confirmation."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from whyoom.experiments.sweep.grid import Axis, Values
-from whyoom.experiments.sweep.search import Verdict, best, next_to_try
-from whyoom.report.sweep_model import Cell, crashed, growing, growth_of, pools_of, ran_out, tightest
+from whyoom.experiments.sweep.search import MOST_CRASHES, Verdict, best, next_to_try
+from whyoom.report.sweep_model import Cell, card_failed, crashed, growing, growth_of, has_no_verdict, ran_out, tightest
 from whyoom.units import counted, format_size
 
 
@@ -16,10 +17,11 @@ class Step(NamedTuple):
 
 
 def judge(cell: Cell, margin: float) -> Verdict:
-    if ran_out(cell):
+    if crashed(cell):
+        return Verdict.UNKNOWN
+    if ran_out(cell) or cell.report.outcome.survived:
         return Verdict.TOO_LARGE
-    prediction = cell.report.prediction
-    if crashed(cell) or (prediction and (prediction.unanswered or not pools_of(cell, "gpu"))):
+    if has_no_verdict(cell):
         return Verdict.UNKNOWN
     room = tightest(cell)
     return Verdict.TOO_LARGE if room and room[1] < margin else Verdict.FITS
@@ -49,6 +51,18 @@ class Hunt:
         elif step.confirms:
             self._refuted.append(step.position)
 
+    def is_settled(self) -> bool:
+        """Whether memory is what ends the values that fit. A few may crash between, as odd batches do in some jobs."""
+        if self.answer is None:
+            return False
+        above = sorted(position for position in self._verdicts if position > self.answer)
+        unjudged = list(takewhile(lambda position: self._verdicts[position] is Verdict.UNKNOWN, above))
+        if not unjudged:
+            return True
+        if any(card_failed(self.cells[position]) for position in unjudged):
+            return False
+        return len(unjudged) < len(above) and len(unjudged) < MOST_CRASHES
+
     def summary(self) -> str:
         spare = f"with {self.margin * 100:g}% to spare"
         unknown = sum(
@@ -63,6 +77,11 @@ class Hunt:
             some = f" that was tried ({tried})" * (len(self.cells) < len(self.axis.values))
             return f"No {self.axis.name}{some} fits {spare}."
         cell = self.cells[self.answer]
+        if not self.is_settled():
+            return (
+                f"No largest {self.axis.name} was found: {cell.values[self.axis.name]} fits {spare}, and "
+                f"{counted(unknown, 'larger value')} crashed or could not be judged."
+            )
         words = f"The largest {self.axis.name} that fits {spare} is {cell.values[self.axis.name]}"
         if cell.report.outcome.status == "stopped":
             steps = cell.report.outcome.steps

@@ -8,10 +8,17 @@ from pathlib import Path
 import msgspec
 
 from whyoom.errors import WhyoomError
+from whyoom.experiments.sweep import inputs
 from whyoom.experiments.sweep.fingerprint import digest
 from whyoom.redaction import redact_command
 from whyoom.report.sweep_model import Cell, crashed
 from whyoom.supervisor import folder
+
+
+class _Saved(msgspec.Struct):
+    cell: Cell
+    read: list[bytes]  # a path need not be text
+    digest: str
 
 
 class Store:
@@ -32,16 +39,18 @@ class Store:
 
     def load(self, key: str) -> Cell | None:
         try:
-            return msgspec.json.decode((self.folder / f"{key}.cell").read_bytes(), type=Cell)
+            saved = msgspec.msgpack.decode((self.folder / f"{key}.cell").read_bytes(), type=_Saved)
         except (OSError, ValueError):  # as after a kill in the midst of writing
             return None
+        return saved.cell if inputs.digest_of([*map(os.fsdecode, saved.read)]) == saved.digest else None
 
-    def save(self, key: str, cell: Cell, has_limit: bool) -> None:
+    def save(self, key: str, cell: Cell, read: list[str], has_limit: bool) -> None:
         """A crash may not happen again, and nor may a failure that depended on what others had left free."""
         was_crowded = any(finding.cause == "other-process" for finding in cell.report.findings)
         was_crowded |= cell.report.outcome.ran_out_of == "host" and not has_limit
-        if not crashed(cell) and not was_crowded:
-            self._write(self.folder / f"{key}.cell", msgspec.json.encode(cell))
+        if read and not crashed(cell) and not was_crowded:
+            saved = _Saved(cell, [*map(os.fsencode, read)], inputs.digest_of(read))
+            self._write(self.folder / f"{key}.cell", msgspec.msgpack.encode(saved))
 
     def finish(self) -> None:
         with contextlib.suppress(OSError):

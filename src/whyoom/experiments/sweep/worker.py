@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from whyoom.errors import WhyoomError, describe
+from whyoom.experiments.sweep import inputs
 from whyoom.experiments.sweep.growth import add_growth
 from whyoom.experiments.sweep.order import Order
 from whyoom.experiments.trials import Interrupted, Treatment, measure
@@ -44,7 +45,8 @@ def _measure(order: Order, out: Path) -> Cell:
     options = order.options
     if order.guarded and not options.limit:
         options = replace(options, limit=int(procfs.sizes("/proc/meminfo")["MemAvailable"] * SHARE_OF_THE_FREE))
-    measured = measure(order.command, out, options, order.plan, Treatment(), order.bounds)
+    measured = measure(order.command, out, options, replace(order.plan, lists_reads=True), Treatment(), order.bounds)
+    inputs.hand_over(measured.read, out)
     add_growth(measured.run, measured.report)
     return Cell(
         order.values,

@@ -128,6 +128,6 @@ SAME_AS(cuDeviceGetPCIBusId, cudaDeviceGetPCIBusId) SAME_AS(cuCtxGetStreamPriori
 SAME_AS(cuDeviceCanAccessPeer, cudaDeviceCanAccessPeer)
 SAME_AS(cuLaunchHostFunc, cudaLaunchHostFunc) SAME_AS(cuEventElapsedTime, cudaEventElapsedTime)
 SAME_AS(cuStreamIsCapturing, cudaStreamIsCapturing) SAME_AS(cuMemHostAlloc, cudaHostAlloc) SAME_AS(cuMemFreeHost, cudaFreeHost)
-SAME_AS(cuMemHostRegister_v2, cudaHostRegister) SAME_AS(cuMemHostUnregister, cudaHostUnregister)
+SAME_AS(cuMemAllocHost_v2, cudaMallocHost) SAME_AS(cuMemHostRegister_v2, cudaHostRegister) SAME_AS(cuMemHostUnregister, cudaHostUnregister)
 SAME_AS(cuMemcpyHtoD_v2, cudaMemcpy) SAME_AS(cuMemcpyDtoH_v2, cudaMemcpy) SAME_AS(cuMemcpyDtoD_v2, cudaMemcpy)
 SAME_AS(cuMemcpyHtoDAsync_v2, cudaMemcpy) SAME_AS(cuMemcpyDtoHAsync_v2, cudaMemcpy) SAME_AS(cuMemcpyDtoDAsync_v2, cudaMemcpy)

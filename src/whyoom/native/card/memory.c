@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Beyond all that a host can map, so the two kinds of address cannot be confused. They descend, as real
  * ones do, because an allocator breaks ties between free blocks by address. */
@@ -118,23 +120,34 @@ EXPORT int cudaHostRegister(void *memory, size_t size)
 
 EXPORT int cudaHostUnregister(void *memory) { return remember(find_range((uintptr_t)memory, true).kind ? SUCCESS : INVALID_VALUE); }
 
+/* The driver's pinned memory is a shared mapping, resident from the start. What the machine could never hold is
+ * refused here, since to touch it would call the kernel's killer. */
 EXPORT int cudaHostAlloc(void **memory, size_t size)
 {
-    enum { PAGE = 4096 };
-    if (posix_memalign(memory, PAGE, size ? size : 1))
+    *memory = NULL;
+    int error = device_touch(current_device);
+    if (error || !size)
+        return remember(error);
+    if (size / (size_t)getpagesize() >= (size_t)sysconf(_SC_PHYS_PAGES))
         return remember(OUT_OF_MEMORY);
-    memset(*memory, 0, size); /* pinned pages are resident from the start */
-    return cudaHostRegister(*memory, size);
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (mapped == MAP_FAILED)
+        return remember(OUT_OF_MEMORY);
+    *memory = mapped;
+    return cudaHostRegister(mapped, size);
 }
 
 EXPORT int cudaMallocHost(void **memory, size_t size) { return cudaHostAlloc(memory, size); }
 
 EXPORT int cudaFreeHost(void *memory)
 {
-    int error = memory ? cudaHostUnregister(memory) : SUCCESS;
-    if (!error)
-        free(memory);
-    return error;
+    if (!memory)
+        return SUCCESS;
+    struct range range = find_range((uintptr_t)memory, true);
+    if (range.kind != PINNED)
+        return remember(INVALID_VALUE);
+    munmap(memory, range.size);
+    return SUCCESS;
 }
 
 EXPORT int cudaPointerGetAttributes(struct pointer_attributes *attributes, const void *address)

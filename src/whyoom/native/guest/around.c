@@ -31,9 +31,10 @@ static PyObject *call_around(PyObject *parts, PyObject *arguments, PyObject *key
     PyObject *type, *error, *traceback;
     PyObject *result = PyObject_Call(PyTuple_GetItem(parts, 0), PyTuple_GetItem(plan, 0), keywords);
     PyErr_Fetch(&type, &error, &traceback);
-    PyObject *raised = PyBool_FromLong(!result);
-    PyObject *answer = call_unseen(PyTuple_GetItem(plan, 1), result ? result : NONE, raised);
-    Py_DecRef(raised), Py_DecRef(result), Py_DecRef(plan);
+    if (type)
+        PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *answer = call_unseen(PyTuple_GetItem(plan, 1), result ? result : NONE, error ? error : NONE);
+    Py_DecRef(result), Py_DecRef(plan);
     if (!type)
         return answer;
     Py_DecRef(answer);

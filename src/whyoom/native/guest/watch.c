@@ -11,7 +11,7 @@ enum { MOST_WATCHES = 64 };
 static struct watch {
     PyObject *function, *before, *after;
     vectorcallfunc entry;
-    int outermost_only, calls_modules, running;
+    int outermost_only, calls_modules, notices_rises, running;
     bool is_over; /* it keeps its place, since a call may be under way */
 } watches[MOST_WATCHES];
 static int watch_count;
@@ -39,6 +39,9 @@ static PyObject *finish(const struct watch *watch, PyObject *first, PyObject *re
     return NULL;
 }
 
+/* Only the main thread can be called back after an allocation. Once passes have begun, they bring looks anyway. */
+static bool has_risen_unnoticed(void) { return !tap->tick && tap->on_rise && tap_live(tap) >= tap->rise_bar; }
+
 static PyObject *watched(PyObject *function, PyObject *const *arguments, size_t flagged_count, PyObject *keywords)
 {
     struct watch *watch = watch_of(function);
@@ -54,6 +57,10 @@ static PyObject *watched(PyObject *function, PyObject *const *arguments, size_t 
     if (watch->calls_modules)
         tap->swap_module(outer);
     --*depth, watch->running--;
+    if (result && watch->notices_rises && has_risen_unnoticed() && run_rise_callback(NULL) < 0) {
+        Py_DecRef(result);
+        return NULL;
+    }
     return seen && watch->after != NONE ? finish(watch, count ? arguments[0] : NONE, result) : result;
 }
 
@@ -102,7 +109,8 @@ void watch_no_more(void)
 PyObject *guest_watch(PyObject *self UNUSED, PyObject *arguments)
 {
     struct watch watch = {0};
-    if (!PyArg_ParseTuple(arguments, "OOOp|p", &watch.function, &watch.before, &watch.after, &watch.outermost_only, &watch.calls_modules))
+    if (!PyArg_ParseTuple(arguments, "OOOp|pp", &watch.function, &watch.before, &watch.after, &watch.outermost_only,
+                          &watch.calls_modules, &watch.notices_rises))
         return NULL;
     vectorcallfunc *entry = entry_of(watch.function);
     struct watch *earlier = watch_of(watch.function);

@@ -56,7 +56,7 @@ struct block blocks_born(uint64_t address, uint64_t size, enum block_kind kind)
         .kind = kind,
         .tick = tap.tick,
         .step = tap.step,
-        .stage = (uint32_t)tap.stage,
+        .stage = (uint16_t)tap.stage,
     };
 }
 

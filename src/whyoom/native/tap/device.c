@@ -146,6 +146,8 @@ static void count(int index, uint64_t live, uint64_t reserved)
     counts->top = larger(counts->top, live);
     if (tap.stage == STAGE_OPTIMIZER)
         counts->optimizer_top = larger(counts->optimizer_top, live);
+    else
+        counts->pass_top = larger(counts->pass_top, live);
     uint64_t with_workspaces = device->workspaces ? live + device->workspaces : 0;
     if (reserved > device->most_reserved || with_workspaces > device->most_with_workspaces) {
         uint32_t site = with_workspaces > device->most_with_workspaces ? device->workspace_site : 0;

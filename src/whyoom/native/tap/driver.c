@@ -1,4 +1,4 @@
-/* Device memory that a program takes straight from CUDA, in whatever language.
+/* Memory that a program takes straight from CUDA, in whatever language: a device's, and the host's pinned memory.
  *
  * Few programs link to these functions. Most fetch them with dlsym or cuGetProcAddress, so those two hand
  * out a stand-in of the tap's, which calls exactly what the program would have been given. */
@@ -9,10 +9,15 @@
 #include <stdlib.h>
 
 enum { OUT_OF_MEMORY = 2, NO_DRIVER = 34, VERSION_OF_V2 = 3020, FIRST_UNKNOWN_VERSION = 14000 };
-enum function { MALLOC, FREE, ALLOC, MEM_FREE, CREATE, RELEASE, GET, GET_V2, FUNCTIONS };
+enum function {
+    MALLOC, HOST_ALLOC, MALLOC_HOST, FREE_HOST, FREE, /* the runtime's */
+    ALLOC, MEM_FREE, CREATE, RELEASE, MEM_HOST_ALLOC, MEM_ALLOC_HOST, MEM_FREE_HOST, GET, GET_V2, FUNCTIONS
+};
 
 int cudaMalloc(uint64_t *, size_t), cudaFree(uint64_t), cuMemAlloc_v2(uint64_t *, size_t), cuMemFree_v2(uint64_t);
 int cuMemCreate(uint64_t *, size_t, const int *, uint64_t), cuMemRelease(uint64_t);
+int cudaHostAlloc(void **, size_t, unsigned), cudaMallocHost(void **, size_t), cudaFreeHost(void *);
+int cuMemHostAlloc(void **, size_t, unsigned), cuMemAllocHost_v2(void **, size_t), cuMemFreeHost(void *);
 int cuGetProcAddress(const char *, void **, int, uint64_t), cuGetProcAddress_v2(const char *, void **, int, uint64_t, void *);
 
 static struct {
@@ -20,11 +25,17 @@ static struct {
     void *own, *_Atomic real;
 } functions[FUNCTIONS] = {
     [MALLOC] = {"cudaMalloc", "", cudaMalloc, NULL},
+    [HOST_ALLOC] = {"cudaHostAlloc", "", cudaHostAlloc, NULL},
+    [MALLOC_HOST] = {"cudaMallocHost", "", cudaMallocHost, NULL},
+    [FREE_HOST] = {"cudaFreeHost", "", cudaFreeHost, NULL},
     [FREE] = {"cudaFree", "", cudaFree, NULL},
     [ALLOC] = {"cuMemAlloc_v2", "cuMemAlloc", cuMemAlloc_v2, NULL},
     [MEM_FREE] = {"cuMemFree_v2", "cuMemFree", cuMemFree_v2, NULL},
     [CREATE] = {"cuMemCreate", "cuMemCreate", cuMemCreate, NULL},
     [RELEASE] = {"cuMemRelease", "cuMemRelease", cuMemRelease, NULL},
+    [MEM_HOST_ALLOC] = {"cuMemHostAlloc", "cuMemHostAlloc", cuMemHostAlloc, NULL},
+    [MEM_ALLOC_HOST] = {"cuMemAllocHost_v2", "cuMemAllocHost", cuMemAllocHost_v2, NULL},
+    [MEM_FREE_HOST] = {"cuMemFreeHost", "cuMemFreeHost", cuMemFreeHost, NULL},
     [GET] = {"cuGetProcAddress", "", cuGetProcAddress, NULL},
     [GET_V2] = {"cuGetProcAddress_v2", "", cuGetProcAddress_v2, NULL},
 };
@@ -123,6 +134,27 @@ static int release(int (*call)(uint64_t), uint64_t address)
     return error;
 }
 
+/* The driver maps pinned memory as shared, by calls that say nothing of its blocks. */
+static int pin(int (*call)(void **, size_t, unsigned), void **result, size_t size, unsigned flags)
+{
+    bool was_within = within;
+    within = true;
+    int error = call ? call(result, size, flags) : NO_DRIVER;
+    within = was_within;
+    if (!within && !error)
+        note_pinned_allocation(*result, size);
+    if (!within && error == OUT_OF_MEMORY)
+        note_pinned_refusal(size);
+    return error;
+}
+
+static int unpin(int (*call)(void *), void *address)
+{
+    if (address)
+        note_pinned_release(address);
+    return call ? call(address) : NO_DRIVER;
+}
+
 static void *in_place_of(enum function function, void *found);
 
 static int get_address(int (*call)(const char *, void **, int, uint64_t, void *), const char *name, void **found, int version,
@@ -137,7 +169,7 @@ static int get_address(int (*call)(const char *, void **, int, uint64_t, void *)
     return error;
 }
 
-/* The eight functions, under names with an ending. `TARGET(function, copy)` is what each calls. */
+/* The functions, under names with an ending. `TARGET(function, copy)` is what each calls. */
 #define CALLER __builtin_return_address(0)
 #define DEFINE(LINKAGE, ending, TARGET, copy)                                                                                       \
     LINKAGE int cudaMalloc##ending(uint64_t *to, size_t size) { return allocate(TARGET(MALLOC, copy), to, size, NULL, 0, CALLER); }    \
@@ -149,6 +181,12 @@ static int get_address(int (*call)(const char *, void **, int, uint64_t, void *)
     LINKAGE int cudaFree##ending(uint64_t address) { return release(TARGET(FREE, copy), address); }                                 \
     LINKAGE int cuMemFree_v2##ending(uint64_t address) { return release(TARGET(MEM_FREE, copy), address); }                         \
     LINKAGE int cuMemRelease##ending(uint64_t handle) { return release(TARGET(RELEASE, copy), handle); }                            \
+    LINKAGE int cudaHostAlloc##ending(void **to, size_t size, unsigned flags) { return pin(TARGET(HOST_ALLOC, copy), to, size, flags); } \
+    LINKAGE int cuMemHostAlloc##ending(void **to, size_t size, unsigned flags) { return pin(TARGET(MEM_HOST_ALLOC, copy), to, size, flags); } \
+    LINKAGE int cudaMallocHost##ending(void **to, size_t size) { return pin(TARGET(MALLOC_HOST, copy), to, size, 0); }              \
+    LINKAGE int cuMemAllocHost_v2##ending(void **to, size_t size) { return pin(TARGET(MEM_ALLOC_HOST, copy), to, size, 0); }        \
+    LINKAGE int cudaFreeHost##ending(void *address) { return unpin(TARGET(FREE_HOST, copy), address); }                             \
+    LINKAGE int cuMemFreeHost##ending(void *address) { return unpin(TARGET(MEM_FREE_HOST, copy), address); }                        \
     LINKAGE int cuGetProcAddress##ending(const char *name, void **found, int version, uint64_t flags)                               \
     {                                                                                                                               \
         return get_address(TARGET(GET, copy), name, found, version, flags, NULL);                                                   \
@@ -174,6 +212,9 @@ DEFINE(static, _2, FETCHED, 2)
     {                                                                                                                 \
         [MALLOC] = cudaMalloc##ending, [FREE] = cudaFree##ending, [ALLOC] = cuMemAlloc_v2##ending,                    \
         [MEM_FREE] = cuMemFree_v2##ending, [CREATE] = cuMemCreate##ending, [RELEASE] = cuMemRelease##ending,          \
+        [HOST_ALLOC] = cudaHostAlloc##ending, [MEM_HOST_ALLOC] = cuMemHostAlloc##ending,                              \
+        [MALLOC_HOST] = cudaMallocHost##ending, [MEM_ALLOC_HOST] = cuMemAllocHost_v2##ending,                         \
+        [FREE_HOST] = cudaFreeHost##ending, [MEM_FREE_HOST] = cuMemFreeHost##ending,                                  \
         [GET] = cuGetProcAddress##ending, [GET_V2] = cuGetProcAddress_v2##ending,                                     \
     }
 static void *const stand_ins[COPIES][FUNCTIONS] = {LIST(_0), LIST(_1), LIST(_2)};

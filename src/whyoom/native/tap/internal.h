@@ -41,6 +41,7 @@ void note_unmapping(void *address, size_t size);
 void note_remapping(void *from, size_t from_size, void *to, size_t to_size);
 void note_small(int64_t change);
 void note_refusal(size_t size);
+void note_pinned_allocation(void *address, size_t size), note_pinned_release(void *address), note_pinned_refusal(size_t size);
 
 void note_device_change(int device, uint64_t address, int64_t change, uint64_t live, uint64_t reserved, const struct purpose *);
 void note_workspace_change(int device, int64_t change, uint64_t live, uint64_t reserved, const struct purpose *);
@@ -97,6 +98,7 @@ bool pacer_relieve(void); /* after a refusal: whether it has collected, so that 
 
 /* torch.c */
 #define TORCH_EMPTY "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"
+#define TORCH_OLD_EMPTY "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeENS1_8optionalINS1_12MemoryFormatEEE"
 #define TORCH_STRIDED "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
 #define TORCH_RESIZE "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm"
 #define TORCH_NODE "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE"

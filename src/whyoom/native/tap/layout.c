@@ -153,14 +153,27 @@ static void write_blocks(struct scales scales)
         if (!block->address)
             continue;
         journal_number(first ? "[" : ",[", block->address);
+        uint64_t resident = block->is_pinned ? block->size : weigh(block->address, block->size, scales, false);
         uint64_t fields[] = {block->size, block->serial, block->kind,  block->site,
-                             block->tick, block->step,   block->stage, weigh(block->address, block->size, scales, false)};
+                             block->tick, block->step,   block->stage, resident};
         for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
             journal_number(",", fields[i]);
         journal_text("]");
         first = false;
     }
     journal_text("]");
+}
+
+static void write_pinned(void)
+{
+    bool has_begun = false;
+    for (const struct block *block = tap.blocks; block < tap.blocks + tap.slots; block++) {
+        if (block->address && block->is_pinned) {
+            journal_number(has_begun ? "," : ",\"pinned\":[", block->serial);
+            has_begun = true;
+        }
+    }
+    journal_text(has_begun ? "]" : "");
 }
 
 void layout_write(const struct resident *resident, enum stream stream)
@@ -188,6 +201,7 @@ void layout_write(const struct resident *resident, enum stream stream)
     journal_number(",\"stage\":", tap.stage);
     write_regions();
     write_blocks(scales);
+    write_pinned();
     journal_text("}\n");
     raw_close(scales.page_map);
 }

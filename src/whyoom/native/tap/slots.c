@@ -26,6 +26,7 @@ static struct function {
     {.name = "free"},     {.name = "munmap"},        {.name = "realloc"}, {.name = "mremap"},
     {.name = "malloc"},   {.name = "calloc"},        {.name = "valloc"},  {.name = "posix_memalign"},
     {.name = "memalign"}, {.name = "aligned_alloc"}, {.name = "mmap"},    {.name = "mmap64"},
+    {.name = "cudaHostAlloc"}, {.name = "cudaFreeHost"}, {.name = TORCH_OLD_EMPTY},
     {.name = TORCH_USAGE}, {.name = TORCH_REFUSAL},  {.name = TORCH_NODE},
     {.name = TORCH_EMPTY}, {.name = TORCH_STRIDED},  {.name = TORCH_RESIZE},
 };

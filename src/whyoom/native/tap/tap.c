@@ -46,11 +46,12 @@ static void grew(uint64_t by)
     tap_consider_rise(live >= tap.rise_bar);
 }
 
-static bool add(void *address, size_t size, enum block_kind kind)
+static bool add(void *address, size_t size, enum block_kind kind, bool is_pinned)
 {
     struct block *block = blocks_add((uintptr_t)address, size, kind);
     if (!block)
         return false;
+    block->is_pinned = is_pinned;
     block->site = kind == BLOCK_ALLOCATOR ? 0 : sites_here();
     if (kind == BLOCK_MALLOC)
         garbage_note_birth(block);
@@ -84,7 +85,7 @@ bool note_allocation(void *address, size_t size, enum block_kind kind)
 {
     if (!tap.active || !tap_enter())
         return false;
-    bool added = add(address, size, kind);
+    bool added = add(address, size, kind, false);
     tap_leave();
     if (kind == BLOCK_MALLOC)
         tap_after_allocation();
@@ -105,6 +106,28 @@ bool note_release(void *address, size_t least, void *caller)
     }
     tap_leave();
     return block != NULL;
+}
+
+/* A stand-in for the driver may take it from malloc or from a private mapping, and then it has been heard already. */
+void note_pinned_allocation(void *address, size_t size)
+{
+    if (size < LEAST_BLOCK || !tap.active || !tap_enter())
+        return;
+    if (!blocks_find((uintptr_t)address, true) && !blocks_find((uintptr_t)address, false))
+        add(address, size, BLOCK_MALLOC, true);
+    tap_leave();
+}
+
+void note_pinned_release(void *address)
+{
+    if (!tap.active || !tap_enter())
+        return;
+    struct block *block = blocks_find((uintptr_t)address, true);
+    if (block && block->is_pinned) {
+        crest_consider(block->size, true);
+        blocks_remove(block);
+    }
+    tap_leave();
 }
 
 static void unmap(void *address, size_t size)
@@ -133,7 +156,7 @@ void note_remapping(void *from, size_t from_size, void *to, size_t to_size)
     if (block) {
         enum block_kind kind = (enum block_kind)block->kind;
         unmap(from, from_size);
-        add(to, to_size, kind);
+        add(to, to_size, kind, false);
     }
     tap_leave();
 }
@@ -156,12 +179,12 @@ void note_small(int64_t change)
 }
 
 /* Recorded here and now: once the job has unwound, its memory looks free. */
-void note_refusal(size_t size)
+static void refuse(size_t size, bool is_pinned)
 {
     /* A job that probes for the largest size it can get is refused over and over. */
     enum { LEAST_INTERVAL_NS = 100 * 1000 * 1000 };
     static uint64_t last;
-    if (errno == EINVAL || !tap.active || !tap_enter())
+    if (!tap.active || !tap_enter())
         return;
     struct resident resident;
     if (now_ns() - last > LEAST_INTERVAL_NS && layout_measure(&resident)) {
@@ -171,13 +194,21 @@ void note_refusal(size_t size)
         journal_event("refusal");
         journal_number(",\"size\":", size < INT64_MAX ? size : INT64_MAX);
         journal_number(",\"site\":", site);
-        journal_text("}\n");
+        journal_text(is_pinned ? ",\"pinned\":true}\n" : "}\n");
         journal_close();
         last = now_ns();
         tap_refusals++;
     }
     tap_leave();
 }
+
+void note_refusal(size_t size)
+{
+    if (errno != EINVAL)
+        refuse(size, false);
+}
+
+void note_pinned_refusal(size_t size) { refuse(size, true); }
 
 static uint32_t site_here(void)
 {
@@ -262,6 +293,9 @@ static void in_child(void)
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (torn)
         blocks_forget();
+    for (struct block *block = tap.blocks; block < tap.blocks + tap.slots; block++)
+        if (block->address && block->is_pinned) /* those pages stay the parent's */
+            blocks_remove(block);
     device_forget();
     on_main_thread = true;
     tap.forked = true;

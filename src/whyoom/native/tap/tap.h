@@ -18,7 +18,8 @@ enum block_kind {
 struct block {
     uint64_t address; /* 0 in a vacant slot */
     uint64_t size, serial, kind, site, tick, step;
-    uint32_t stage, next;
+    uint16_t stage, is_pinned; /* the latter is CUDA's host memory, and otherwise counts as malloc's */
+    uint32_t next;
 };
 
 struct frame {
@@ -54,7 +55,7 @@ enum { MOST_DEVICES = 16 };
 
 /* One GPU's allocated bytes: now, and since the probe last reset them. */
 struct device_counts {
-    uint64_t live, floor, top, optimizer_top;
+    uint64_t live, floor, top, optimizer_top, pass_top; /* the last is outside the optimizer's step */
 };
 
 struct tap {

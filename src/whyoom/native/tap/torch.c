@@ -30,7 +30,7 @@ static THREAD_LOCAL struct tensor {
 } being_made;
 
 #ifdef __x86_64__ /* elsewhere a returned object is not passed as the first argument */
-#define HEARS_SHAPES true
+static _Atomic bool has_heard_empty;
 
 static void begin_tensor(const int64_t *shape, size_t rank, int type)
 {
@@ -39,12 +39,27 @@ static void begin_tensor(const int64_t *shape, size_t rank, int type)
         being_made.shape[dimension] = shape[dimension];
 }
 
-INTERPOSE(empty, TORCH_EMPTY, void *, void *result, const int64_t *shape, size_t rank, void *allocator, uint64_t keys, int8_t type, uint64_t format)
+typedef void *empty_maker(void *, const int64_t *, size_t, void *, uint64_t, int8_t, uint64_t);
+
+static void *make_empty(empty_maker *make, void *result, const int64_t *shape, size_t rank, void *allocator, uint64_t keys, int8_t type, uint64_t format)
 {
+    if (!has_heard_empty)
+        has_heard_empty = true;
     begin_tensor(shape, rank, type);
-    result = real_empty()(result, shape, rank, allocator, keys, type, format);
+    result = make(result, shape, rank, allocator, keys, type, format);
     being_made.state = NO_TENSOR;
     return result;
+}
+
+INTERPOSE(empty, TORCH_EMPTY, void *, void *result, const int64_t *shape, size_t rank, void *allocator, uint64_t keys, int8_t type, uint64_t format)
+{
+    return make_empty(real_empty(), result, shape, rank, allocator, keys, type, format);
+}
+
+/* Up to version 2.1, with PyTorch's own `optional`. */
+INTERPOSE(old_empty, TORCH_OLD_EMPTY, void *, void *result, const int64_t *shape, size_t rank, void *allocator, uint64_t keys, int8_t type, uint64_t format)
+{
+    return make_empty(real_old_empty(), result, shape, rank, allocator, keys, type, format);
 }
 
 INTERPOSE(empty_strided, TORCH_STRIDED, void *, void *result, const int64_t *shape, size_t rank, void *strides, size_t count, void *allocator, uint64_t keys, int8_t type)
@@ -61,8 +76,17 @@ INTERPOSE(resize, TORCH_RESIZE, void, void *storage, size_t size)
     real_resize()(storage, size);
     being_made.state = NO_TENSOR;
 }
+
+/* Unless all three are heard, a block that none of them made may still be a tensor. */
+static bool hears_all_tensors(void)
+{
+    static _Atomic enum { NOT_SOUGHT, FOUND, MISSING } others;
+    if (others == NOT_SOUGHT)
+        others = real_empty_strided() && real_resize() ? FOUND : MISSING;
+    return has_heard_empty && others == FOUND;
+}
 #else
-#define HEARS_SHAPES false
+static bool hears_all_tensors(void) { return false; }
 #endif
 
 /* By c10::ScalarType. */
@@ -82,7 +106,7 @@ static void take_shape(struct purpose *purpose, uint64_t size)
     struct tensor tensor = being_made;
     being_made.state = NO_TENSOR;
     purpose->rank = -1;
-    purpose->dtype = tensor.state == NO_TENSOR && HEARS_SHAPES ? NULL : "";
+    purpose->dtype = tensor.state == NO_TENSOR && hears_all_tensors() ? NULL : "";
     if (tensor.state != SHAPED || tensor.rank > MOST_DIMENSIONS || (size_t)tensor.type >= sizeof dtypes / sizeof *dtypes)
         return;
     uint64_t bytes = dtypes[tensor.type].bytes;
@@ -162,7 +186,7 @@ bool torch_did_without(void) { return did_without; }
 
 static bool is_optional(const struct purpose *purpose)
 {
-    return (!purpose->dtype || !HEARS_SHAPES) && whyoom_card_awaits_workspace && whyoom_card_awaits_workspace();
+    return whyoom_card_awaits_workspace && (!purpose->dtype || (purpose->rank < 0 && !hears_all_tensors())) && whyoom_card_awaits_workspace();
 }
 
 INTERPOSE(report_usage, TORCH_USAGE, void, void *address, int64_t change, size_t live, size_t reserved, struct device device)

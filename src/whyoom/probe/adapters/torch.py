@@ -47,7 +47,7 @@ class Torch(Adapter):
         self._progress = probe.progress
         self._base = torch.Tensor.__mro__[1]
         self._plain = torch._C.DisableTorchFunction  # no subclass and no mode sees what the probe asks
-        self._is_compiling = torch.compiler.is_compiling
+        self._is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
         self._is_tracing = torch._C._is_tracing
         self._worker_info = torch.utils.data.get_worker_info
         self._next_node = torch._C._autograd._get_sequence_nr
@@ -63,11 +63,25 @@ class Torch(Adapter):
 
         guest.shield(torch._C._dynamo.eval_frame.set_eval_frame)
         guest.watch(torch.nn.Module.__call__, self._before_forward, self._after_forward, True, True)
-        self._engine = torch.autograd._engine_run_backward
-        watch_attribute(torch.autograd, "_engine_run_backward", self._before_backward, self._after_backward)
+        self._engines: list[Any] = []
+        self._watch_backward()
         self._watch_optimizers()
         self._loaders = Loaders(self)
         self._cuda = Cuda(probe)
+
+    def _watch_backward(self) -> None:
+        """Up to version 2.2, its two callers go to the engine by themselves."""
+        autograd = self._torch.autograd
+        if hasattr(autograd, "_engine_run_backward"):
+            entries = {"_engine_run_backward": lambda given: self._before_backward(given[0], given[-1] is True)}
+        else:
+            entries = {
+                "backward": lambda given: self._before_backward(leaves(given[0], self.types), True),
+                "grad": lambda given: self._before_backward(leaves(given[0], self.types), False),
+            }
+        for name, before in entries.items():
+            self._engines.append(getattr(autograd, name))
+            watch_attribute(autograd, name, before, self._after_backward)
 
     def _watch_optimizers(self) -> None:
         is_compiling, progress, modules = self._is_compiling, self._progress, self._modules
@@ -111,7 +125,7 @@ class Torch(Adapter):
         self._cuda.adopt()
 
     def is_busy(self) -> bool:
-        return bool(guest.is_running(self._engine) or self._is_compiling() or self._is_tracing())
+        return bool(any(map(guest.is_running, self._engines)) or self._is_compiling() or self._is_tracing())
 
     def _before_forward(self, arguments: tuple[Any, ...]) -> None:
         if self._in_backward:
@@ -158,22 +172,22 @@ class Torch(Adapter):
                     has_graph = has_graph or tensor.requires_grad
                     if (count := self._base.numel(tensor)) > most:
                         most, current.output_shape = count, tensor.shape
-        # A model may take gradients inside itself, and leave no graph behind.
-        current.graph = current.end_node > current.first_node and (has_graph or not most)
+        # A model may take gradients inside itself, and leave no graph behind. Autocast makes nodes even under no_grad.
+        current.graph = current.end_node > current.first_node and (has_graph or (current.graph and not most))
         if current.graph:
             self._graphs.await_backward(current)
         self._progress.end_forward()
 
-    def _before_backward(self, arguments: tuple[Any, ...]) -> None:
+    def _before_backward(self, outputs: Any, accumulates: bool) -> None:
         if self.is_busy():
             return
         self._in_backward = True
         with self._plain():
-            self._graphs.note_backward(arguments[0], self._torch.Tensor)
-            self._cuda.calibrate(arguments[0])
+            self._graphs.note_backward(outputs, self._torch.Tensor)
+            self._cuda.calibrate(outputs)
             if self._losses:
-                self._losses.note_backward(arguments[0])
-        self._progress.begin_backward(accumulates=arguments[-1] is True)
+                self._losses.note_backward(outputs)
+        self._progress.begin_backward(accumulates)
 
     def _after_backward(self, outputs: object, gradients: object) -> None:
         if not self._in_backward:

@@ -86,7 +86,8 @@ class Cuda:
         if not hasattr(self._torch._C, "_dispatch_get_computed_kernel_for_dispatch_key"):
             self._probe.notice(
                 "Values on a virtual card need PyTorch 2.9 or later. With this one, whatever a kernel would compute "
-                "is zero, masks and ids included, so branches and shapes may differ on a real card."
+                "is zero, masks and ids included, so branches and shapes may differ on a real card.",
+                "values",
             )
             return
         from ..values import Values
@@ -97,7 +98,9 @@ class Cuda:
         if "WHYOOM_CARD" in os.environ and "WHYOOM_TRIAL" in os.environ and not self._probe.visiting:
             guest.thoroughly(self._follow_values)
         if self._torch.cuda.get_allocator_backend() != "native":
-            self._probe.notice("PyTorch is not using its own caching allocator, so owners on the GPU are unknown.")
+            self._probe.notice(
+                "PyTorch is not using its own caching allocator, so owners on the GPU are unknown.", "arrays"
+            )
             return
         Cuda._listening = self
         if not Cuda._has_observer:

@@ -7,7 +7,20 @@ import threading
 from . import guesses, shadows
 from .inputs import Inputs, tensors_in
 from .operators import Operator, unobserved
-from .shadows import DRAWN, GUESSED, INTEGERS, MOST_INTEGERS, PLACEHOLDER, Shadow, card, forget, most_of, store, torch
+from .shadows import (
+    DRAWN,
+    GUESSED,
+    INDICES,
+    INTEGERS,
+    MOST_INTEGERS,
+    PLACEHOLDER,
+    Shadow,
+    card,
+    forget,
+    most_of,
+    store,
+    torch,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +64,7 @@ class Call:
         if self._name in _SHAPING:
             source = inputs.shadow(inputs.first)
             if source.doubt and source.extent:
-                self._steering.note_shape(source.doubt)
+                self._steering.note_shape(source.doubt, self._name not in _COUNTING and self._may_be_lost(source))
             if self._name in _COUNTING:
                 card.whyoom_card_plant(True, self._count(source))
 
@@ -69,11 +82,13 @@ class Call:
                 pass
         return int(tensor.numel() if dim is None else tensor.shape[dim])
 
-    def finish(self, result: Any, raised: bool) -> Any:
+    def finish(self, result: Any, error: BaseException | None) -> Any:
         _thread.running = self._outer
         if self._name in _COUNTING:
             card.whyoom_card_plant(False, 0)
-        if raised:
+        if error is not None:
+            if not self._is_inner:
+                self._steering.note_error(self._name, error)
             return None
         with torch._C.DisableTorchFunction(), unobserved():
             if self._name == "_local_scalar_dense":
@@ -91,13 +106,17 @@ class Call:
                     forget(tensor)
         return result
 
-    def _note_read(self, doubt: int, kind: type | None) -> None:
+    def _note_read(self, doubt: int, kind: type | None, is_lost: bool = False) -> None:
         if doubt and not self._is_inner:
-            self._steering.note_read(doubt, kind)
+            self._steering.note_read(doubt, kind, is_lost)
+
+    def _may_be_lost(self, shadow: Shadow) -> bool:
+        """Whether it may come from indices that were too many to follow. It is then zero, and no upper bound."""
+        return self._steering.has_lost_indices and shadow.doubt == GUESSED and shadow.tensor.dtype in INDICES
 
     def _read_scalar(self, result: object) -> object:
         shadow = self._inputs.shadow(self._inputs.first)
-        self._note_read(shadow.doubt, type(result))
+        self._note_read(shadow.doubt, type(result), self._may_be_lost(shadow))
         return PLACEHOLDER if not shadow.known and type(result) is float else result
 
     def _compare(self, first: Any, second: Any) -> bool:
@@ -113,7 +132,9 @@ class Call:
             shadow = self._inputs.shadow(source)
             if not shadow.known:
                 destination.copy_(shadows.placeholder(source))
-            self._note_read(shadow.doubt, None)
+            self._note_read(shadow.doubt, None, self._may_be_lost(shadow))
+        elif source.dtype in INDICES and source.numel() and self._may_be_lost(self._inputs.shadow(source)):
+            self._note_read(GUESSED, None, True)
         return destination
 
     def _follow(self, result: Any) -> bool:
@@ -129,6 +150,8 @@ class Call:
             return True
         inputs = self._inputs.shadows()
         doubt = guesses.doubt_of(name, inputs, self._inputs.named)
+        if _loses_indices(inputs, outputs, self._operator.keeps_equals):
+            self._steering.has_lost_indices = True
         if has_integers and guesses.is_a_choice(name, inputs):
             return self._draw(outputs)
         if name == "nms" and doubt:
@@ -170,3 +193,13 @@ class Call:
         for tensor in values:
             forget(tensor)
         return True
+
+
+def _loses_indices(inputs: list[Shadow], outputs: list[Any], keeps_equals: bool) -> bool:
+    """Whether true ones come out as placeholders, by their number alone."""
+    if not any(tensor.dtype in INDICES and tensor.numel() > MOST_INTEGERS for tensor in outputs):
+        return False
+    if any(not shadow.tensor.is_cuda and not shadow.known for shadow in inputs):
+        return True
+    are_true = all(shadow.doubt < GUESSED for shadow in inputs)
+    return are_true and not (keeps_equals and all(shadow.alike for shadow in inputs))

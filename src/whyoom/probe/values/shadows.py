@@ -28,6 +28,7 @@ PLACEHOLDER = 0.75  # not zero, since jobs divide by it; and a probability that 
 MOST_INTEGERS, MOST_FLOATS = 1 << 24, 1 << 16
 
 INTEGERS = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
+INDICES = {torch.int32, torch.int64}  # the types from which sizes are read
 FLOATS = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 
 card = ctypes.PyDLL("libcuda.so.1")

@@ -29,9 +29,9 @@ class Coalescing:
             count = min(tensor._nnz(), math.prod(sizes)) if self._distinct is None else self._distinct.shape[1]
             card.whyoom_card_plant(True, count)
 
-    def finish(self, result: Any, raised: bool) -> Any:
+    def finish(self, result: Any, error: BaseException | None) -> Any:
         card.whyoom_card_plant(False, 0)
-        if raised:
+        if error is not None:
             return None
         with torch._C.DisableTorchFunction(), unobserved():
             forget(result._values())

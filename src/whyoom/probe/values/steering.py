@@ -1,11 +1,11 @@
-"""Notes the lines at which a placeholder decided a branch, a shape or a count."""
+"""Notes the lines at which a placeholder decided a branch, a shape or a count, and those at which a kernel raised."""
 
 from __future__ import annotations
 
 import dis
 import sys
 
-from .. import guest
+from .. import errors, guest
 from .shadows import FINITE
 
 TYPE_CHECKING = False
@@ -28,13 +28,18 @@ class Steering:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
         self._uses: dict[tuple[CodeType, int, bool], str | None] = {}
-        self._noted: set[tuple[int, str]] = set()
+        self._noted: set[tuple[int, str, bool]] = set()
+        self._errors: set[str] = set()
+        self.has_lost_indices = False
 
-    def note_shape(self, doubt: int) -> None:
+    def note_error(self, operator: str, error: BaseException) -> None:
+        guest.quietly(self._write_error, (operator, error))
+
+    def note_shape(self, doubt: int, is_lost: bool = False) -> None:
         if _jobs_frame():
-            guest.quietly(self._write, (SHAPE, doubt == FINITE))
+            guest.quietly(self._write, (SHAPE, doubt == FINITE, is_lost))
 
-    def note_read(self, doubt: int, kind: type | None) -> None:
+    def note_read(self, doubt: int, kind: type | None, is_lost: bool) -> None:
         """A loss that is only logged steers nothing, so what matters is where the number goes next.
 
         Without a `kind` it is a whole tensor, which may be tested for much besides its values.
@@ -47,15 +52,26 @@ class Steering:
             self._uses[place] = _use_at(*place)
         use = self._uses[place]
         how = BRANCH if use in (BRANCH, _CHECK) or kind is bool else COUNT if kind is int and use != _TALLY else None
+        if is_lost and kind is None:
+            how = COUNT  # the host may read any size from it, unseen
         if how:
-            guest.quietly(self._write, (how, doubt == FINITE or use == _CHECK))
+            guest.quietly(self._write, (how, doubt == FINITE or use == _CHECK, is_lost))
 
-    def _write(self, steered: tuple[str, bool]) -> None:
-        (how, is_a_check), site = steered, guest.site_here()
-        if site and (site, how) not in self._noted and len(self._noted) < MOST_NOTED:
-            self._noted.add((site, how))
+    def _write(self, steered: tuple[str, bool, bool]) -> None:
+        (how, is_a_check, is_lost), site = steered, guest.site_here()
+        if site and (site, how, is_lost) not in self._noted and (is_lost or len(self._noted) < MOST_NOTED):
+            self._noted.add((site, how, is_lost))
             guest.publish_site(site)
-            self._probe.write({"type": "steered", "site": site, "how": how, "check": is_a_check}, "head")
+            event = {"type": "steered", "site": site, "how": how, "check": is_a_check, "lost": is_lost}
+            self._probe.write(event, "head")
+
+    def _write_error(self, facts: tuple[str, BaseException]) -> None:
+        operator, raised = facts[0], errors.describe(facts[1])[0]
+        if f"{operator} {raised}" not in self._errors and len(self._errors) < MOST_NOTED:
+            self._errors.add(f"{operator} {raised}")
+            site = guest.site_here()
+            guest.publish_site(site)
+            self._probe.write({"type": "kernelerror", "operator": operator, "site": site, "raised": raised}, "head")
 
 
 def _jobs_frame() -> FrameType | None:

@@ -72,8 +72,10 @@ def _heat_maps(sweep: Sweep, axes: dict[str, list[str]]) -> dict[str, dict[str, 
 
 
 def _in_a_square(cell: Cell) -> str:
-    if not ran(cell):
-        return "ran out" if ran_out(cell) else "crashed"
+    if crashed(cell):
+        return "crashed"
+    if ran_out(cell) or cell.report.outcome.survived:
+        return "ran out"
     if not cell.peak_bytes:
         return "?"
     return ">" * bool(growing(cell)) + format_size(cell.peak_bytes) + "\nlowest" * cell.lowest

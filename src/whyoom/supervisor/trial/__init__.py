@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whyoom.errors import WhyoomError
 from whyoom.record.events import VirtualCard
-from whyoom.supervisor.trial import kernel, sandbox, scratch
+from whyoom.supervisor.trial import kernel, reads, sandbox, scratch
 from whyoom.supervisor.trial.books import Books
 from whyoom.supervisor.trial.sandbox import Mechanism
 
@@ -24,6 +24,7 @@ class Plan:
     lean: bool = False  # convolutions get no workspaces
     results: Path | None = None  # a folder that takes the job's output and its losses
     compared: bool = False  # the job is seeded and its losses are read, which makes it wait for its GPU
+    lists_reads: bool = False  # the paths that the job opens go to `results` too
     edits: Mapping[Path, bytes] = field(default_factory=dict)  # what the job finds in place of these files
     # Is shown the files that the job wrote, as `Sandbox.written` gives them, before they are deleted.
     inspect: Callable[[dict[Path, Path]], None] | None = None
@@ -61,6 +62,8 @@ class Trial:
         if self.plan.results:
             # A job that is killed keeps what it has printed, and no progress bar wraps where its speed takes it.
             variables = {**variables, "PYTHONUNBUFFERED": "1", "COLUMNS": "500"}
+        if self.plan.results and self.plan.lists_reads:
+            variables = reads.environment(variables, self.plan.results)
         if self.plan.compared:
             variables = {"PYTHONHASHSEED": "0", **variables, "WHYOOM_COMPARED": str(self.plan.results)}
         if self.books is None:

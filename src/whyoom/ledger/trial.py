@@ -1,0 +1,35 @@
+"""How far a trial on a virtual card can be trusted."""
+
+from typing import NamedTuple
+
+from whyoom.ledger.errors import is_the_virtual_cards
+from whyoom.ledger.process import Place, Process
+
+
+class FailedOperator(NamedTuple):
+    name: str
+    place: Place | None
+
+
+def failed_operators(processes: list[Process]) -> list[FailedOperator]:
+    """Those that the card could not run, each once."""
+    found: dict[str, Place | None] = {}
+    for process in processes:
+        for error in process.kernel_errors:
+            if is_the_virtual_cards(error.raised):
+                found.setdefault(error.operator, process.place(error.site))
+    return [FailedOperator(*each) for each in found.items()]
+
+
+def read_lost_indices(processes: list[Process]) -> bool:
+    """Whether the job may have taken a size from zeros that stood for its own ids."""
+    return any(each.lost and not each.check for process in processes for each in process.steered)
+
+
+def never_trained(processes: list[Process]) -> bool:
+    """Whether it made an optimizer and took no step. A script that is told only to evaluate may make one too."""
+    exits = [process.exit for process in processes if process.exit]
+    if not any(exit.has_optimizer for exit in exits) or any(exit.step for exit in exits):
+        return False
+    passes = [each for process in processes for each in process.passes if each.tick]
+    return not passes or any(each.training and each.graph for each in passes)
