@@ -6,7 +6,7 @@ else was saved with them.
 Kind: waste
 
 Evidence: Arrays read or mapped from a file, some shaped like the parameters, outlive loading and belong to neither
-model nor optimizer.
+model nor optimizer. The job does not go on reading them.
 
 Cure: `del` it.
 """
@@ -18,6 +18,7 @@ from itertools import takewhile
 from whyoom.causes.evidence import Evidence
 from whyoom.causes.finding import Finding, anchor_of, binding_line
 from whyoom.ledger.claims import Held
+from whyoom.ledger.process import Place
 from whyoom.units import counted
 
 _LOADERS = (
@@ -45,6 +46,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 continue
             if any(map(_is_rewritten, loaded)):  # as an average of the weights is
                 continue
+            if any(map(_is_still_read, loaded)):  # as the anchor of a penalty is
+                continue
             born = max((block.tick for held in loaded for block in held.blocks), default=0)
             how = "read" if _was_read(loaded[0]) else "mapped"
             also = ", and what it was made from," * _is_derived(loaded[0])
@@ -57,11 +60,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                     f"it has {counted(twins, 'array')} shaped like the model's parameters",
                 ],
                 f"`del {name}`{also} once the model and the optimizer have taken what they need, "
-                "unless the job reads it again",
+                "unless the job reads it much later, or by another name",
                 where=loaded[0].origin or binding_line(loaded[0]),
                 holder=name,
                 held_by=f"{name}, in {scope}" if scope else name,
-                certainty="likely",  # that the job no longer reads it cannot be measured
+                certainty="likely",  # a read is seen only by name, and only for a while
                 explains=loaded,
             )
 
@@ -82,6 +85,18 @@ def _is_mapped(evidence: Evidence, held: Held) -> bool:
 
 def _is_rewritten(held: Held) -> bool:
     return len({each.digest for look, each in held.process.history(held.holding) if look.tick and each.digest}) > 1
+
+
+def _is_still_read(held: Held) -> bool:
+    """By a line that was seen to run once training had begun, or by one that stands after the call of the model."""
+    process = held.process
+    reads = {Place(*read) for _, holding in process.history(held.holding) for read in holding.read_at}
+    running = {place for each in process.passes[-1:] for place in process.places(each.site)}
+    return any(
+        (read.file, read.line) in process.traced
+        or any((read.file, read.function) == (at.file, at.function) and read.line > at.line for at in running)
+        for read in reads
+    )
 
 
 def _is_derived(held: Held) -> bool:

@@ -1,7 +1,7 @@
 """A finding, and the words that all causes use for a holder."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from whyoom.ledger.claims import Held
@@ -47,6 +47,21 @@ def need(cause: str, summary: str, facts: list[str], options: list[Option], wher
     fix = "; or ".join(option.text for option in worthwhile) or "use a larger card"
     size = worthwhile[0].bytes if worthwhile else None
     return Finding(cause, summary, size, facts, fix, where, kind="need", options=worthwhile)
+
+
+def unless_bounded(finding: Finding, bounded_at: list[tuple[str, int]], ran_out: bool) -> list[Finding]:
+    """A buffer that the job's code will bound is no leak. If memory ended first, its bound may still be too high."""
+    if not bounded_at:
+        return [finding]
+    if not ran_out:
+        return []
+    place = Place(*bounded_at[0])
+    fact = "this line takes items out, but memory ran out before that stopped the growth"
+    summary = f"`{finding.holder}` looks like a buffer whose bound is too high."
+    fix = "lower that bound, or store less for each item"
+    return [
+        replace(finding, summary=summary, evidence=[*finding.evidence, fact], fix=fix, where=place, certainty="likely")
+    ]
 
 
 def made_at(held: Held) -> str:

@@ -6,17 +6,20 @@ graph, it keeps every activation; if one does, the nodes stay, and stop the heap
 Kind: waste
 
 Evidence: One holder keeps autograd graphs from three or more steps. If backward has freed their tensors, the
-nodes and the heap grow together.
+nodes and the heap grow together. No backward pass comes for them steps later.
 
 Cure: `.item()`, `.detach()`.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from whyoom.causes.evidence import Evidence, growth
 from whyoom.causes.finding import Finding, describe, filling_line, made_at, name_of
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
+from whyoom.record.events import Pass
+from whyoom.record.terms import FORWARD, LOSS
 from whyoom.units import format_size
 
 LEAST_STEPS = 3  # this step's graph and the last one's are both alive in most loops
@@ -28,10 +31,15 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         graphs = [
             held for held in evidence.held_in(part) if held.holding.role == "saved" and not held.holding.traceback
         ]
-        old = [held for held in graphs if _spans_steps(held, part)]
+        old = [held for held in graphs if _spans_steps(held, part) and not _awaits_its_backward(held)]
         for held in old:
-            yield _finding(held, held.carried, [growth(held) + made_at(held)])
-        growing = max((held for held in graphs if _nodes_grow(held)), key=lambda held: held.holding.nodes, default=None)
+            finding = _finding(held, held.carried, [growth(held) + made_at(held)])
+            yield _with_a_doubt(finding) if _may_yet_be_used(held, evidence) else finding
+        growing = max(
+            (held for held in graphs if _nodes_grow(held) and not _awaits_its_backward(held)),
+            key=lambda held: held.holding.nodes,
+            default=None,
+        )
         if growing and not part.process.on_device and not evidence.matters(sum(held.carried for held in old)):
             yield from _bare_nodes(growing, part)
 
@@ -39,6 +47,26 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _spans_steps(held: Held, part: Part) -> bool:
     steps = {block.step for block in held.blocks}
     return len(steps) >= LEAST_STEPS or (len(steps) > 1 and min(steps) <= part.layout.step - LEAST_STEPS)
+
+
+def _births(held: Held) -> list[Pass]:
+    ticks = {block.tick for block in held.blocks if block.stage in (FORWARD, LOSS)}  # an input is made before its pass
+    return [each for each in map(held.process.pass_at, ticks) if each]
+
+
+def _awaits_its_backward(held: Held) -> bool:
+    """Whether one backward pass was seen to go through such graphs of many steps, as at the end of an episode."""
+    return any(map(held.process.longest_wait, _births(held)))
+
+
+def _may_yet_be_used(held: Held, evidence: Evidence) -> bool:
+    """No backward pass has touched them, and the job did not get to its end."""
+    return evidence.run.ending.status != "finished" and not any(each.backward for each in _births(held))
+
+
+def _with_a_doubt(finding: Finding) -> Finding:
+    facts = [*finding.evidence, "no backward pass had gone through them when the run ended"]
+    return replace(finding, evidence=facts, fix=f"unless a later one needs them, {finding.fix}", certainty="likely")
 
 
 def _nodes_grow(held: Held) -> bool:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from whyoom.causes.evidence import Evidence
-from whyoom.causes.finding import Finding, choose
+from whyoom.causes.finding import Finding, choose, unless_bounded
 from whyoom.causes.heap import Heap, gradual_growth
 from whyoom.ledger.moment import Part
 from whyoom.ledger.process import Place
@@ -43,7 +43,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         summary, fix = _words(pile, made)
         steps = max(1, part.layout.step - first.step or part.layout.tick - first.tick)
         filled = choose(pile.stores, ("fills", "updates"), part.process, allocating) if pile else None
-        yield Finding(
+        finding = Finding(
             "host-object-leak",
             summary,
             heap.grown,
@@ -55,6 +55,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             certainty="measured" if pile else "possible",
             pids=frozenset([part.process.pid]),
         )
+        yield from unless_bounded(finding, pile.bounded_at if pile else [], evidence.failed)
 
 
 def _words(pile: Collection | None, made: Place | None) -> tuple[str, str]:

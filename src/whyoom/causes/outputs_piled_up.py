@@ -17,7 +17,7 @@ from heapq import nlargest
 from msgspec.structs import replace
 
 from whyoom.causes.evidence import Evidence, growth
-from whyoom.causes.finding import Finding, describe, filling_line, made_at, shape_of
+from whyoom.causes.finding import Finding, describe, filling_line, made_at, shape_of, unless_bounded
 from whyoom.causes.piles import LEAST_PASSES, Pile, piles_in
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Block, Holding
@@ -35,22 +35,24 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         for pile in piles:
             copies = _copies(pile, spare)
             spare = [block for block in spare if block not in copies]
-            yield _finding(pile, copies, part)
+            bounded_at = [line for _, holding in pile.history for line in holding.bounded_at if not pile.keeper]
+            yield from unless_bounded(_finding(pile, copies, part), bounded_at, evidence.failed)
 
 
 def _finding(pile: Pile, copies: list[Block], part: Part) -> Finding:
     held, keeper, extra = pile.held, pile.keeper, sum(block.resident for block in copies)
     holding = _plainest(pile)
-    facts = [f"{_growth(pile)}, with no bound"]
+    facts = [f"{_growth(pile)}, and was not seen to level off"]
     facts += [f"it holds {holding.dtype} of {shape_of(holding.shape)}{made_at(held)}"] * bool(holding.dtype)
     if extra > held.size * COPY_TOLERANCE:
         facts.append(
             f"working on them takes {format_size(extra)} more" if keeper else "joining them makes a second copy"
         )
     subject = f"`{holding.holder}`" if holding.holder else "An unnamed list"
+    what = "outputs from" if pile.certainty == "measured" else "arrays in"  # they may not be the model's
     return Finding(
         "outputs-piled-up",
-        keeper.summary if keeper else f"{subject} collects outputs from every batch.",
+        keeper.summary if keeper else f"{subject} collects {what} every batch.",
         held.size + extra,
         facts,
         "; or ".join(keeper.cures(held, keeper.callers(held)))

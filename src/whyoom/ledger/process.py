@@ -147,6 +147,8 @@ class Process:
 
     def is_never_used(self, recorded: Pass) -> bool:
         """Whether its graph met no backward pass. A job that was cut short gets the benefit of the doubt."""
+        if self.longest_wait(recorded):
+            return False
         if not recorded.graph or recorded.backward is not None:
             return recorded.graph and not recorded.backward
         verdicts = [each.backward for each in self.like(recorded) if each.backward is not None]
@@ -155,6 +157,10 @@ class Process:
         has_ended_well = self.exit is not None and self.exit.error is None and not self.exit.stopped
         may_have_given_up = recorded.time <= self._last_refused_at  # a launcher may catch the error, and exit
         return not recorded.training or (has_ended_well and not may_have_given_up)
+
+    def longest_wait(self, recorded: Pass) -> int:
+        """The most steps after which a backward pass came for a graph of this kind."""
+        return self._waits.get((recorded.site, recorded.training), 0)
 
     def history(self, holding: Holding) -> list[tuple[Look, Holding]]:
         """The same holder in every look that found it."""
@@ -181,6 +187,11 @@ class Process:
             if each.tick:
                 kinds[each.site, each.training].append(each)
         return kinds
+
+    @cached_property
+    def _waits(self) -> dict[tuple[int, bool], int]:
+        waits = {kind: max(each.waited for each in passes) for kind, passes in self._kinds.items()}
+        return {kind: steps for kind, steps in waits.items() if steps >= LEAST_STEPS}
 
     @cached_property
     def _in_most_steps(self) -> set[tuple[int, bool]]:

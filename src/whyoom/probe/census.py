@@ -194,6 +194,7 @@ class Census:
                 **holding.sizes(self._probe.tapped),
                 **holding.names(self._chains, self._parameter_shapes),
                 **holding.contents(self.datasets),
+                **holding.uses(self.roots, self._probe, self._parameter_shapes),
                 **holding.lines(
                     self.roots, self._probe.looks.stores, on_host if holding.device is None else on_devices
                 ),

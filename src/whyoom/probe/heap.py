@@ -8,7 +8,7 @@ import sys
 from ..record.terms import FIGURES
 from .chains import Chains
 from .datasets import OPAQUE, own_size, some_items
-from .holdings import stores_into
+from .holdings import bounding, stores_into
 from .objects import bound, collection_type, is_a, length, type_name
 from .stores import as_recorded
 
@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .roots import Roots
     from .stores import Stores
+    from .uses import Uses
 
 RISE, RISES = 2 << 20, 2  # of the heap from one look to another, before the first search
 MOST_SEARCHED, MOST_KEYS, MOST_WEIGHED, MOST_REPORTED = 3000, 64, 24, 4
@@ -25,8 +26,8 @@ DEEPEST, MOST_FIELDS = 4, 16
 
 
 class Heap:
-    def __init__(self, stores: Stores) -> None:
-        self._stores = stores
+    def __init__(self, stores: Stores, uses: Uses) -> None:
+        self._stores, self._uses = stores, uses
         self._size = self._rises = 0
 
     def search(self, size: int, roots: Roots, datasets: tuple[type, ...]) -> list[dict[str, object]]:
@@ -55,6 +56,7 @@ class Heap:
                         **_facts(chains.text(node), node.value, weight),
                         "in_dataset": any(is_a(each.value, datasets) for each in chains.nodes),
                         "stores": as_recorded(stores_into(node, roots, self._stores)),
+                        "bounded_at": bounding(node, roots, self._uses),
                     }
                 )
         return found

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from .blocks import Block
     from .chains import Chains, Node
     from .cycles import Cycle
+    from .probe import Probe
     from .roots import Roots
     from .stores import Store, Stores
+    from .uses import Uses
 
 LEAST_BLOCK = 64 << 10  # the tap's
 MOST_FOLLOWED = 20_000  # of one collection's items, by the walk
@@ -158,6 +160,28 @@ class Holding:
             if gathers or holder.length > 1 or (self._example and self._example.traceback):
                 stores.confirm([store for store in found if roots.is_users(store[0].co_filename)])
         return {"stores": as_recorded(found)} if found else {}
+
+    def uses(self, roots: Roots, probe: Probe, parameter_shapes: set[tuple[int, ...]]) -> dict[str, object]:
+        """What the job's code may yet do with it."""
+        if self.role not in ("array", "saved") or not self.holders or self.weight() < LEAST_NOTABLE:
+            return {}
+        facts: dict[str, object] = {"bounded_at": bounding(self.holders[0], roots, probe.looks.uses)}
+        first = (self._example and self._example.first) or self.holders[0]
+        is_like_weights = any(shape in parameter_shapes for shape in self._shapes)
+        is_from_loading = not any(block.step for block in self._blocks())
+        if self.role == "array" and is_like_weights and is_from_loading and first.root.users and probe.progress.tick:
+            reads = probe.looks.uses.reading(_in_scope(first, roots), *last_name(first), first.value)
+            facts["read_at"] = [(code.co_filename, line, code.co_name) for code, line in reads]
+            if reads:
+                probe.looks.tracing.watch(tuple(reads))
+        return facts
+
+
+def bounding(holder: Node, roots: Roots, uses: Uses) -> list[tuple[str, int]]:
+    name, is_attribute = last_name(holder)
+    owner = owner_of(holder) if is_attribute else None
+    codes = _in_scope(holder, roots) + (roots.library_code(type(owner.value)) if owner else [])
+    return uses.bounding(codes, name, is_attribute) if length(holder.value) else []
 
 
 def stores_into(holder: Node, roots: Roots, stores: Stores) -> list[Store]:

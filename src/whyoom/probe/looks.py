@@ -11,6 +11,7 @@ from .census import Census
 from .heap import Heap
 from .stores import Stores
 from .tracing import Tracing
+from .uses import Uses
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,9 +72,9 @@ class Gauge:
 
 class Looks:
     def __init__(self, probe: Probe) -> None:
-        self.stores = Stores(probe)
+        self.stores, self.uses = Stores(probe), Uses()
         self.tracing = Tracing(probe)
-        self._probe, self._heap = probe, Heap(self.stores)
+        self._probe, self._heap = probe, Heap(self.stores, self.uses)
         self._routine, self._rising, self._refused = Budget(0.2, 0.002), Budget(0.8, 0.005), Budget(1.0, 0.005)
         self._host, self._devices = self._gauges = Gauge(guest.live, False), Gauge(guest.device_live, True)
         self._next_tick = 4.0

@@ -27,7 +27,7 @@ _COUNTS = 5  # words in `struct device_counts`
 
 _FIELDS = (
     *("time", "tick", "step", "site", "training", "graph", "backward", "floor", "top"),
-    *("input_shape", "input_bytes", "input_site", "output_shape", "edition", "model", "recomputed"),
+    *("input_shape", "input_bytes", "input_site", "output_shape", "edition", "model", "recomputed", "waited"),
 )
 
 
@@ -46,7 +46,7 @@ class Pass:
         self.backward: bool | None = None
         self.input_shape: tuple[int, ...] | None = None
         self.output_shape: tuple[int, ...] | None = None
-        self.top = self.input_bytes = self.input_site = self.edition = self.misses = self.model = 0
+        self.top = self.input_bytes = self.input_site = self.edition = self.misses = self.model = self.waited = 0
         self.recomputed = False
         self.devices = b""  # as the tap counts them
         self.first_node = self.end_node = 0  # the range of its autograd nodes' numbers

@@ -61,7 +61,7 @@ class Stores:
 
 def naming(stores: list[Store], key: str) -> list[Store]:
     """Of stores into one dictionary, those on a line that has the key, if any has."""
-    dis, found = _disassembler(), []
+    dis, found = disassembler(), []
     for store in stores if len(stores) > 1 else ():
         starts, line = dict(dis.findlinestarts(store[0])), 0
         for instruction in dis.get_instructions(store[0]):
@@ -76,7 +76,7 @@ def as_recorded(stores: list[Store]) -> list[tuple[str, int, str]]:
     return [(code.co_filename, line, verb) for code, line, verb in stores]
 
 
-def _disassembler() -> Any:
+def disassembler() -> Any:
     """Nearly every job has loaded it. Otherwise it is imported, unless the job has files of those names."""
     ahead = sys.path[: sys.path.index(_STANDARD)] if _STANDARD in sys.path else sys.path
     if "dis" not in sys.modules and not any(
@@ -87,7 +87,7 @@ def _disassembler() -> Any:
 
 
 def _scan(code: CodeType, name: str, is_attribute: bool, calls: bool) -> list[Store]:
-    dis = _disassembler()
+    dis = disassembler()
     if not hasattr(dis, "get_instructions"):
         return []
     starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
@@ -96,7 +96,7 @@ def _scan(code: CodeType, name: str, is_attribute: bool, calls: bool) -> list[St
     instructions = list(dis.get_instructions(code))
     for index, instruction in enumerate(instructions):
         line = starts.get(instruction.offset) or line
-        for stores, attribute, argument in _accesses(instruction.opname, instruction.argval):
+        for stores, attribute, argument in accesses(instruction.opname, instruction.argval):
             if argument == name and attribute == is_attribute:
                 if stores:
                     verbs.setdefault(line, "updates" if line in loading else "binds")
@@ -120,7 +120,7 @@ def _is_called(instructions: list[Any], index: int) -> bool:
     return bool(load.opname == "LOAD_METHOD" or "NULL" in load.argrepr or beside.opname == "PUSH_NULL")
 
 
-def _accesses(operation: str, argument: object) -> list[tuple[bool, bool, object]]:
+def accesses(operation: str, argument: object) -> list[tuple[bool, bool, object]]:
     """Whether an instruction stores, whether to an attribute, and the name. Some do two things."""
     if not operation.startswith(("LOAD_", "STORE_")):
         return []

@@ -494,6 +494,7 @@ class Pass(Event):
     edition: Natural = 0  # how often it has been written
     devices: list[DeviceCounts] = []  # by index
     model: Natural = 0  # which of the process's, counted from 1
+    waited: Natural = 0  # steps, until a backward pass went through its graph
     recomputed: bool = False  # whether a backward pass called any module
 
     @property
@@ -547,6 +548,8 @@ class Holding(Struct, omit_defaults=True, gc=False):
     first_tick: Natural = 0
     last_tick: Natural = 0
     stores: list[Store] = []
+    bounded_at: list[tuple[str, Signed]] = []  # lines that take items out once it has reached some length
+    read_at: list[tuple[str, Signed, str]] = []  # of what is shaped like weights: lines, with their functions
     pinned: Natural = 0  # what its page-locked arrays asked for
     in_dataset: bool = False  # whether the chain passes through a framework's class for data sets
     # From a few pages of large arrays on the host that are older than the first step.
@@ -565,6 +568,7 @@ class Collection(Struct, gc=False):
     flat: Natural  # what their numbers and text alone would take
     stores: list[Store] = []
     bound: Signed | None = None
+    bounded_at: list[tuple[str, Signed]] = []
     in_dataset: bool = False
 
 

@@ -85,6 +85,7 @@ class Graphs:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._waiting: list[Pass] = []
+        self._passed_over: list[Pass] = []  # a rarer backward pass may yet come for them, as at an episode's end
         self._patterns: dict[int, list[bool]] = {}
         self._budget = Budget(0.1, 0.002)
 
@@ -106,10 +107,15 @@ class Graphs:
             for each, is_used in zip(waiting, used):
                 self._judge(each, is_used)
             self._waiting = [each for each in waiting if not each.backward and each.misses < MOST_MISSES]
+            for each in waiting:
+                if not each.backward and each.misses >= MOST_MISSES:
+                    self._passed_over.append(each)
+            del self._passed_over[:-MOST_WAITING]
 
     def _judge(self, recorded: Pass, used: bool) -> None:
         changed, recorded.backward = recorded.backward != used, used
         recorded.misses += not used
+        recorded.waited = self._progress.step - recorded.step if used else 0
         if changed and recorded.edition and recorded is not self._progress.current:
             self._progress.write(recorded, "peak")
 
@@ -127,6 +133,9 @@ class Graphs:
             len(seen) >= MOST_NODES or not numbers.isdisjoint(range(each.first_node, each.end_node))
             for each in self._waiting
         ]
+        for each in self._passed_over:
+            if not each.backward and not numbers.isdisjoint(range(each.first_node, each.end_node)):
+                self._judge(each, True)
         if len(self._patterns) < MOST_PATTERNS:
             self._patterns[pattern] = used
         self._budget.charge(began)
