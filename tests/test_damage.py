@@ -241,6 +241,7 @@ def test_a_batch_of_a_vast_prime_is_not_searched_for_divisors(report_of):
         return e.Device(0, "", "", 16 * GIB), vast, state, e.Reserved(3.0, 0, size)
 
     failed = (*process(15 * GIB, block(2, GIB, tick=1)), RAN_OUT)
-    files = made_up(*failed, outside=[e.End(5.0, 1)]) | made_up(*process(32 * GIB), folder="need/run")
+    files = made_up(*failed, outside=[e.End(5.0, 1)])
+    files |= made_up(*process(32 * GIB), outside=[e.End(5.0, 0)], folder="need/run")
 
-    assert " fits, in place of " in report_of(files)["findings"][-1]["fix"]
+    assert " should fit, in place of " in report_of(files)["findings"][-1]["fix"]

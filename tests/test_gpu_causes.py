@@ -60,7 +60,7 @@ def test_a_batch_that_is_too_large_gets_options_that_hold(bench):
 
     assert (result.causes, result.finding["kind"]) == (["activations-too-large"], "need")
     assert result.finding["where"]["line"] == marked_line(script, "# the pass")
-    batch = int(re.match(r"batch (\d+) fits", option(result, "batch")["text"])[1])
+    batch = int(re.match(r"batch (\d+) should fit", option(result, "batch")["text"])[1])
     assert "each Bottleneck in `model.layer1`" in option(result, "checkpointing")["text"]
     for words, arguments in [
         ("batch", ["--batch", batch]),
@@ -177,7 +177,7 @@ def test_the_batch_of_a_sequence_first_model_is_its_second_dimension(bench):
         model = nn.Sequential(*[nn.TransformerEncoderLayer(512, 8) for _ in range(8)]).cuda()
         model(torch.randn(350, int(sys.argv[1]), 512, device="cuda")).sum().backward()
     """)
-    batch = re.match(r"batch (\d+) fits, in place of 200", bench.predict("t4", script, 200).finding["fix"])[1]
+    batch = re.match(r"batch (\d+) should fit, in place of 200", bench.predict("t4", script, 200).finding["fix"])[1]
 
     assert bench.predict("t4", script, batch).report["prediction"]["fits"]
 

@@ -180,3 +180,22 @@ def test_a_pass_that_fails_under_no_grad_and_autocast_has_no_activations(bench):
 
     assert "activations" not in result.outcome["failure"]["ledger"]
     assert option(result, "patches")["enough"]
+
+
+@pytest.mark.parametrize(("gibibytes", "is_too_small"), [(8, False), (20, True)])
+def test_waste_that_is_too_small_to_be_the_cure_says_so(bench, gibibytes, is_too_small):
+    job = f"""
+        import torch
+        with torch.device("cuda"):
+            model, rows = torch.nn.Linear(1024, 1024), []
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for _ in range(8):
+                rows.append(torch.ones(1 << 18, 1024)[0])
+                model(torch.ones(8, 1024)).sum().backward()
+                optimizer.step()
+            torch.empty({gibibytes} << 30, dtype=torch.uint8)
+    """
+    result = bench.predict("t4", bench.script(job))
+
+    assert (result.report["prediction"]["fits"], result.finding["cause"]) == (False, "view-pins-storage")
+    assert any("probably not enough" in fact for fact in result.finding["evidence"]) == is_too_small

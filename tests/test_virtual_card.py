@@ -132,7 +132,8 @@ def test_a_call_that_the_card_cannot_answer_is_named_even_if_the_job_goes_on(ben
     result = bench.predict("t4", script)
 
     assert result.outcome["status"] == "finished"
-    assert result.outcome["summary"].startswith(f"No prediction: the virtual card cannot answer {call}.")
+    assert result.outcome["summary"].startswith("No prediction: the virtual card cannot ")
+    assert f"cannot answer {call}." in result.outcome["summary"]
     assert (result.report["prediction"]["fits"], result.report["prediction"]["large_enough"]) == (None, [])
 
 

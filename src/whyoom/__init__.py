@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from whyoom.errors import WhyoomError
     from whyoom.report.model import (
         Estimate,
+        FailedOperator,
         Failure,
         Finding,
+        Frame,
         Growth,
         Holder,
         ModuleUse,
@@ -36,8 +38,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Estimate",
+    "FailedOperator",
     "Failure",
     "Finding",
+    "Frame",
     "Growth",
     "Holder",
     "ModuleUse",

@@ -49,6 +49,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         shape = "" if current.input_shape is None else f" of {shape_of(current.input_shape)}"
         batch = f"{passes} passes{shape}, all alive until one backward pass,"
     fixed = f"{least}{format_size(demand.fixed)} does not depend on the batch"
+    if demand.whole:
+        fixed = demand.adding_up(demand.batch_bytes, "that does not depend on the batch")
     if demand.tenant.is_imported:  # the rest may hold the batch itself
         fixed = f"{format_size(demand.total - demand.batch_bytes)} was allocated besides"
     options = [
@@ -58,9 +60,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         *_mixed_precision(demand),
         *_smaller_samples(demand),
     ]
+    in_passing = [block for block in demand.of_the_batch if demand.part.owner_of.get(block.serial) == "temporaries"]
+    what = "activations and temporaries" if size_of(in_passing) > demand.batch_bytes * LEAST_SAVING else "activations"
     yield need(
         "activations-too-large",
-        f"{batch} need{'s' * (passes == 1)} {least}{format_size(demand.batch_bytes)} for activations.",
+        f"{batch} need{'s' * (passes == 1)} {least}{format_size(demand.batch_bytes)} for {what}.",
         [f"{fixed}; the card has room for {format_size(demand.room)}"],
         [option for option in options if option.bytes > demand.batch_bytes * LEAST_SAVING or option is options[0]],
         demand.tenant.place(current.site),

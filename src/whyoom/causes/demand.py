@@ -27,6 +27,7 @@ class Demand:
     part: Part
     whole: bool  # whether it was measured to its true peak; otherwise it is what there was at the failure
     room: int  # what can be allocated on the card
+    charged: int = 0  # all that the card then had, with the allocator's cache and the context
 
     def __post_init__(self) -> None:
         blocks, owner_of = self.part.layout.blocks, self.part.owner_of
@@ -53,6 +54,14 @@ class Demand:
         if self.total - saving > self.room / USABLE:
             return Option(f"{words}, which is probably not enough by itself", saving, enough=False)
         return Option(f"{words}, which may or may not be enough", saving)
+
+    def adding_up(self, size: int, the_rest: str) -> str:
+        """How a finding's `size` comes to the need in the headline."""
+        rest, overhead = max(0, self.total - size), self.charged - max(self.total, size)
+        return (
+            f"with {format_size(rest)} {the_rest}, and {format_size(overhead)} of cache and context, "
+            f"that makes {format_size(self.charged)}"
+        )
 
     def saving(self, in_the_pass: int, in_the_update: int) -> int:
         """What comes off the peak, if so much comes off each part of a step. The other part may then be the peak."""
@@ -128,10 +137,11 @@ def demand_of(evidence: Evidence) -> Demand | None:
     room = int((refused.capacity - moment.ledger.get("context", 0) - siblings) * USABLE)
     if room <= 0:  # the card was full without it
         return None
-    whole = next((gpu.peak.main for gpu in need.gpus if gpu.name == moment.pool), None) if need else None
+    peak = next((gpu.peak for gpu in need.gpus if gpu.name == moment.pool), None) if need else None
+    whole = peak.main if peak else None
     part = next(part for part in moment.parts if part.process is refused.tenant)
-    if whole and isinstance(whole.process, Tenant) and whole.live >= part.live + refused.request.size:
-        demand = Demand(refused, whole.process, whole, True, room)
+    if peak and whole and isinstance(whole.process, Tenant) and whole.live >= part.live + refused.request.size:
+        demand = Demand(refused, whole.process, whole, True, room, peak.total)
     else:
         demand = Demand(refused, refused.tenant, part, False, room)
     return demand if demand.total - evidence.wasted > room * (1 if demand.whole else OWN_FAULT) else None

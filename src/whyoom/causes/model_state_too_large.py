@@ -42,6 +42,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         stepping > size * LEAST_STEPPING
     )
     facts += [f"{format_size(waiting)} of the parameters had not reached the card"] * bool(waiting)
+    if demand.whole and size <= demand.charged:
+        facts.append(demand.adding_up(size, "more at the peak"))
     weights = max(demand.weights, key=lambda block: block.size, default=None)
     yield need(
         "model-state-too-large",

@@ -11,6 +11,7 @@ from whyoom.ledger.driver import LAG, Driver
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.phases import Phases
 from whyoom.ledger.points import Kind, Point, Sight, borrow, sight, thinned
+from whyoom.ledger.survivors import Survivors
 from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Look
 
@@ -68,8 +69,10 @@ def _of_tenant(gpu: Gpu, tenant: Tenant, began: float, ended: float, most: int) 
     count = min(max(MOST_BLOCKS // max([1, *(len(each.blocks) for each in states)]), LEAST_STATES), MOST_STATES)
     points: list[Point] = []
     highs: list[Sight] = []
+    survivors = Survivors()
     for state in thinned(states, count, lambda state: state.allocated):
         part = tenant.part(state, state.reserved)
+        survivors.add(part)
         points.append(Point(state.time, state.reserved, dict(part.owners), part.layout.time, stage=state.stage))
         highs.append(sight(state.time, tenant.phase(state.tick), {**part.owners, "cached": 0}))
     looks = [sight(each.time, tenant.phase(each.tick), _owners(each, highs)) for each in tenant.looks]
@@ -77,7 +80,7 @@ def _of_tenant(gpu: Gpu, tenant: Tenant, began: float, ended: float, most: int) 
     sights = {"floor": looks or highs, "top": looks + highs}
     # An allocator with figures of its own keeps a pool, and the counters see only that pool.
     counts = [] if tenant.allocator else thinned(list(_counts(tenant, phases)), most, lambda count: count[1])
-    points += [_borrowing(gpu, tenant, sights[each[2]], phases, *each) for each in counts]
+    points += [_borrowing(gpu, tenant, sights[each[2]], survivors, phases, *each) for each in counts]
     return sorted(points, key=lambda point: point.time)
 
 
@@ -94,7 +97,7 @@ def _owners(look: Look, highs: list[Sight]) -> Counter[str]:
 
 def _counts(tenant: Tenant, phases: Phases) -> Iterator[tuple[float, int, Kind]]:
     """A top that is also a layout is left to that, which knows its time."""
-    laid_out = {state.tick: state.allocated for state in tenant.states}
+    laid_out = {state.tick: state.allocated for state in sorted(tenant.states, key=lambda state: state.allocated)}
     for each, span in phases.passes:
         if each.floor or each.top:
             yield span.start, each.floor, "floor"
@@ -103,12 +106,20 @@ def _counts(tenant: Tenant, phases: Phases) -> Iterator[tuple[float, int, Kind]]
 
 
 def _borrowing(
-    gpu: Gpu, tenant: Tenant, sights: list[Sight], phases: Phases, time: float, allocated: int, kind: Kind
+    gpu: Gpu,
+    tenant: Tenant,
+    sights: list[Sight],
+    survivors: Survivors,
+    phases: Phases,
+    time: float,
+    allocated: int,
+    kind: Kind,
 ) -> Point:
     now = phases.at(time)
     found = borrow(sights, time, allocated, now[0].phase if now else None, inf)
     reserved = max(allocated, _reserved(gpu, tenant, time))
-    owners = {**(found.owners if found else {}), "cached": reserved - allocated}
+    owners = survivors.raised(found.owners if found else {}, allocated, time, now[1].tick if now and now[1] else 0)
+    owners["cached"] = reserved - allocated
     return Point(time, reserved, owners, found.time if found else None, kind)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.process import Place
@@ -11,11 +12,13 @@ from whyoom.record.events import Holding
 MOST_LINES, MOST_CARDS = 12, 2  # the cards of one job are mostly alike
 
 Shape = tuple[tuple[int, ...] | None, str, int]  # with its dtype and, where the shape is unknown, the block's size
+Lack = Literal["older", "no stack", "library"]  # the first is than a snapshot's trace, or than a recorded block
 
 
 @dataclass
 class Line:
     place: Place | None
+    lacks: Lack | None = None  # why it has no place
     owners: Counter[str] = field(default_factory=Counter)
     holders: Counter[str] = field(default_factory=Counter)
     counts: Counter[Shape] = field(default_factory=Counter)
@@ -23,9 +26,9 @@ class Line:
     example: Holding | None = None  # on the host, blocks have no shape; but a look knows its holder's largest
 
 
-def lines_of(moment: Moment) -> list[Line]:
+def lines_of(moment: Moment, began_late: bool = False) -> list[Line]:
     """The largest first. A block with no line of the user's behind it goes to a library's, in a snapshot."""
-    lines: dict[tuple[str, int] | None, Line] = {}
+    lines: dict[tuple[str, int] | Lack | None, Line] = {}
     for part in moment.parts:
         process = part.process
         holders = {
@@ -35,7 +38,8 @@ def lines_of(moment: Moment) -> list[Line]:
             if not block.resident or block.serial not in part.owner_of:
                 continue
             place = process.place(block.site) or next(iter(process.stack(block.site) * process.is_imported), None)
-            line = lines.setdefault(place[:2] if place else None, Line(place))
+            lacks = None if place else _lack(process.stack(block.site), began_late and not block.tick)
+            line = lines.setdefault(place[:2] if place else lacks, Line(place, lacks))
             shape = (None, "", block.size) if block.shape is None else (block.shape, block.dtype or "", 0)
             line.owners[part.owner_of[block.serial]] += block.resident
             line.counts[shape] += 1
@@ -48,12 +52,28 @@ def lines_of(moment: Moment) -> list[Line]:
     return sorted(lines.values(), key=lambda line: -line.owners.total())
 
 
+def _lack(stack: list[Place], may_be_older: bool) -> Lack:
+    if stack:
+        return "library"
+    return "older" if may_be_older else "no stack"
+
+
 def chief_moments(run: Run) -> list[Moment]:
     """The host's and the fullest cards', with the one that needs explaining first."""
     cards = sorted(map(run.moment_of, run.gpus), key=lambda moment: (moment is not run.focus, -moment.total))
     return sorted(filter(None, (*cards[:MOST_CARDS], run.moment)), key=lambda moment: moment is not run.focus)
 
 
+def whole_need_of(run: Run, moment: Moment) -> Moment | None:
+    """A failure shows only the part of a job that had fitted so far. This is the same card's peak, given room."""
+    need = run.whole_need
+    if need is None or moment is not run.failure:
+        return None
+    whole = next((gpu.peak for gpu in need.gpus if gpu.name == moment.pool), None)
+    return whole if whole and whole.main and moment.main and whole.main.live > moment.main.live else None
+
+
 def chief_places(run: Run) -> set[tuple[str, int]]:
     """The files and lines that allocated most at those moments."""
-    return {line.place[:2] for moment in chief_moments(run) for line in lines_of(moment)[:MOST_LINES] if line.place}
+    moments = [whole_need_of(run, moment) or moment for moment in chief_moments(run)]
+    return {line.place[:2] for moment in moments for line in lines_of(moment)[:MOST_LINES] if line.place}

@@ -10,7 +10,7 @@ CLOSE = 0.02  # of the total: a look may be this much too large, and among looks
 LASTING = ("parameters", "optimizer", "code", "objects", "native", "workspace")  # these do not come and go with a pass
 
 T = TypeVar("T")
-Kind = Literal["sample", "floor", "top", "peak", "failure"]
+Kind = Literal["sample", "floor", "top", "peak", "fullest", "failure"]
 
 
 @dataclass

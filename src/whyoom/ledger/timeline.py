@@ -13,6 +13,7 @@ from whyoom.ledger.points import Kind, Point, Sight, borrow, sight, thinned
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings
 from whyoom.ledger.run import Run
+from whyoom.ledger.survivors import Survivors
 
 MOST_POINTS = 3000  # in a pool; there are fewer where a node has many
 MOST_POINTS_IN_ALL = 12_000
@@ -57,10 +58,16 @@ def _host(run: Run, peak: Moment, phases: Phases, most: int) -> list[Point]:
     marked = [_point(peak, "peak")]
     if run.failure and run.ending.ran_out_of == "host":
         marked.append(_point(run.failure, "failure"))
+    elif run.moment and run.moment is not peak and run.moment.time != peak.time:
+        marked.append(_point(run.moment, "fullest"))
+    survivors = Survivors()
+    parts = [part for moment in (*moments, peak) for part in moment.parts if part.process is phases.process]
+    for part in sorted(parts, key=lambda part: part.layout.time):
+        survivors.add(part)
     sights, points = [_sight(moment, phases) for moment in (*moments, peak)], []
     for reading in thinned(readings, most, lambda reading: reading.total):
         data_files = next((each.data_files for each in reversed(moments) if each.time <= reading.time), 0)
-        points.append(_borrowing(reading, max(0, reading.files - data_files), sights, phases))
+        points.append(_borrowing(reading, max(0, reading.files - data_files), sights, survivors, phases))
     return _in_order([*points, *(_point(moment, "sample") for moment in moments)], marked)
 
 
@@ -80,12 +87,13 @@ def _sight(moment: Moment, phases: Phases) -> Sight:
     return sight(moment.time, now[0].phase if now else None, owners, live)
 
 
-def _borrowing(reading: Reading, libraries: int, sights: list[Sight], phases: Phases) -> Point:
+def _borrowing(reading: Reading, libraries: int, sights: list[Sight], survivors: Survivors, phases: Phases) -> Point:
     span, current = phases.at(reading.time) or (None, None)
     most_live = current.top * ABOVE_THE_TOP if current and current.top else inf
     found = borrow(sights, reading.time, reading.total - libraries, span.phase if span else None, most_live)
     owners = Counter(found.owners if found else {}) + Counter(code=libraries)
-    return Point(reading.time, reading.total, owners, found.time if found else None)
+    raised = survivors.raised(owners, reading.total, reading.time, current.tick if current else 0)
+    return Point(reading.time, reading.total, raised, found.time if found else None)
 
 
 def _point(moment: Moment, kind: Kind) -> Point:

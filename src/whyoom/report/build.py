@@ -18,7 +18,7 @@ from whyoom.report.model import Finding, Holder, Option, Outcome, Prediction, Re
 from whyoom.report.notes import notes
 from whyoom.report.outcome import summarise, verdict
 from whyoom.report.pools import failure, pools, refusal, where_of
-from whyoom.report.prediction import predict, shortfall
+from whyoom.report.prediction import need_without_waste, predict, shortfall
 from whyoom.report.ranks import Part, merge
 from whyoom.report.remedies import remedies
 from whyoom.units import format_size
@@ -51,6 +51,7 @@ def part_of(run: Run, recording: str) -> Part:
         )
         for f in causes.diagnose(run)
     ]
+    _say_if_too_small(run, findings)
     prediction, holders = predict(run), []
     for moment in (run.focus, run.moment) if run.focus is not run.moment else (run.moment,):
         holders += sorted(_holders(run, moment), key=lambda holder: -holder.bytes)[:MOST_HOLDERS] if moment else []
@@ -72,6 +73,15 @@ def part_of(run: Run, recording: str) -> Part:
         supplement(report, run.ending.said)
     report.outcome.summary += "" if report.findings else verdict(run)
     return Part(report, ranks)
+
+
+def _say_if_too_small(run: Run, findings: list[Finding]) -> None:
+    failed = run.ending.gpu.name if run.ending.gpu else None
+    waste = [each for each in findings if each.kind == "waste" and each.pool == failed]
+    if waste and (left := need_without_waste(run, sum(each.bytes or 0 for each in waste))):
+        waste[0].evidence.append(
+            f"curing this is probably not enough: the job would still need about {format_size(left)}"
+        )
 
 
 def _unclaimed_growth(run: Run, findings: list[Finding]) -> Iterator[str]:

@@ -174,7 +174,7 @@ class Prediction(Struct):
     cache and convolutions' workspaces. Unless `complete`, both are only what was seen so far. `large_enough` are the
     known cards with room for `needs_bytes` less those workspaces, and `unanswered` the calls that the card lacks.
     `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal, or only without
-    convolutions' workspaces.
+    convolutions' workspaces. `ledger` has the owners of `needs_bytes`, where a second run measured all of it.
     """
 
     card: str
@@ -189,6 +189,7 @@ class Prediction(Struct):
     estimates: list[Estimate] = []
     verdict: Verdict = "unknown"
     failed_operators: list[FailedOperator] = []
+    ledger: Ledger | None = None
 
 
 class Remedy(Struct):
@@ -215,11 +216,20 @@ class Ranks(Struct):
     causes: list[str]
 
 
+class Frame(Struct):
+    """One of a traceback's. `users` is false in a library."""
+
+    where: Where
+    function: str
+    users: bool
+
+
 class Reading(Struct):
     """What a log or a paste says. `line` and `quote` are of the first failure, and `where` is from its traceback.
 
     `echoes` counts the other ranks that then failed. `advice` is for an error that is no lack of memory, and
-    `next_command` would settle what the text cannot. `file` is the log that was chosen from a folder.
+    `next_command` would settle what the text cannot. `file` is the log that was chosen from a folder. `frames`
+    are those that explain the failure, the outermost first.
     """
 
     line: int | None = None
@@ -232,6 +242,7 @@ class Reading(Struct):
     contradictions: list[str] = []
     next_command: str | None = None
     file: str | None = None
+    frames: list[Frame] = []
 
 
 class Report(Struct):

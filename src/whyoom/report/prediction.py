@@ -1,5 +1,6 @@
 """What a trial on a virtual card says of real ones."""
 
+from whyoom import causes
 from whyoom.cards import CARDS
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.run import Run
@@ -57,6 +58,8 @@ def _measure(run: Run) -> Prediction | None:
     if refused:
         least = max(least, refused.moment.total - refused.cached + refused.request.size)
     prediction.needs_bytes, prediction.least_bytes = max(fullest.peak.total, least), least
+    if measured is run.whole_need:
+        prediction.ledger = fullest.peak.ledger
     if measured.ending.status in ("finished", "stopped") and is_sound and measured in (run, run.whole_need):
         prediction.large_enough = _large_enough(fullest, card.context, nccl)
     return prediction
@@ -72,6 +75,17 @@ def _large_enough(gpu: Gpu, context: int, libraries: int) -> list[str]:
     processes = max(1, round((gpu.peak.ledger.get("context", 0) - libraries) / context))
     size = gpu.peak.total - gpu.optional
     return [name for name, card in CARDS.items() if size + (card.context - context) * processes <= card.total]
+
+
+def need_without_waste(run: Run, waste_at_the_failure: int) -> int | None:
+    """What would be left on the card that ran out, if that is still too much. A leak is larger in the second run."""
+    need, failed = run.whole_need, run.ending.gpu
+    whole = next((gpu for gpu in need.gpus if failed and gpu.name == failed.name), None) if need else None
+    if need is None or whole is None or whole.capacity is None:
+        return None
+    found = [each for each in causes.diagnose(need) if each.kind == "waste" and each.pool == whole.name]
+    left = whole.least - max(waste_at_the_failure, sum(each.bytes or 0 for each in found))
+    return left if left > whole.capacity else None
 
 
 def shortfall(run: Run, prediction: Prediction) -> str:

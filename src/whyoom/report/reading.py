@@ -18,6 +18,13 @@ _NAMES = {
 }
 
 
+def owner_names(failure: Failure | None) -> dict[str, str]:
+    """A message knows less than a run does, so its owners have other names. Without a failure, they are a table's."""
+    if failure is None:
+        return {**_NAMES, "unexplained": "in use"}
+    return _NAMES if failure.cached_bytes is not None else {**_NAMES, "unexplained": "the rest"}
+
+
 class ReadingPage(Page):
     def __init__(self, report: Report, reading: Reading, width: int) -> None:
         super().__init__(width)
@@ -59,7 +66,7 @@ class ReadingPage(Page):
         used = sum(failure.ledger.values())
         yield self.row(f"{failure.pool} at the failure", used, f" of {format_size(failure.capacity_bytes)}", "bold")
         if "held" in failure.ledger or failure.allocated_bytes == 0:
-            names = _NAMES if failure.cached_bytes is not None else {**_NAMES, "unexplained": "the rest"}
+            names = owner_names(failure)
             rows = [(names[owner], size) for owner, size in failure.ledger.items()]
             yield from self.bars(rows + [("free", failure.free_bytes or 0)] * (failure.free_bytes is not None))
 

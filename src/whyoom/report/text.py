@@ -11,7 +11,7 @@ from whyoom.importers.text.paste import Paste
 from whyoom.importers.text.smi import Card
 from whyoom.importers.text.verdict import Verdict, choose
 from whyoom.record.signs import Sign
-from whyoom.report.model import Failure, Finding, Holder, Outcome, Pool, Reading, Report, Where
+from whyoom.report.model import Failure, Finding, Frame, Holder, Outcome, Pool, Reading, Report, Where
 from whyoom.report.said import shortage, summarise
 from whyoom.triage import cards
 from whyoom.triage.balance import Balance
@@ -29,6 +29,9 @@ def build(text: Text) -> Report:
     place = context.place
     where = Where(place.file, place.line, place.source) if place else None
     pools, reading, failed = list(map(_pool_of_a_card, text.cards)), _reading(text, verdict, where), None
+    reading.frames = [
+        Frame(Where(each.file, each.line, each.source), each.function, each.is_users) for each in context.telling_frames
+    ]
     if sign and verdict.ran_out_of:
         balance = Balance(sign)
         leads, failed = triage.of_a_failure(balance, context, text.cards), failure(sign, where)

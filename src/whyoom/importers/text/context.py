@@ -12,6 +12,7 @@ from whyoom.record.terms import is_users
 from whyoom.units import KIB
 
 MOST_LINES = 600  # of a traceback
+MOST_FRAMES_SHOWN = 12
 NEXT_TO = 12  # lines between a message and its traceback, or between two frames
 PAGE = 4 * KIB
 
@@ -56,6 +57,10 @@ class Frame(NamedTuple):
     line: int
     function: str
     source: str | None
+
+    @property
+    def text(self) -> str:
+        return f"{self.file}:{self.function} {self.source or ''}".replace("\\", "/")
 
     @property
     def is_users(self) -> bool:
@@ -109,13 +114,24 @@ class Context:
         return next((frame for frame in reversed(self.frames) if frame.is_users), None)
 
     @property
+    def telling_frames(self) -> list[Frame]:
+        """The user's, the innermost, and any that shows what was being done. Of many, the outermost and the last."""
+        doings = (*_DOING.values(), *_PHASE.values())
+        telling = [
+            frame
+            for frame in self.frames
+            if frame.is_users or frame is self.frames[-1] or any(re.search(words, frame.text) for words in doings)
+        ]
+        return telling[:1] + telling[1:][1 - MOST_FRAMES_SHOWN :]
+
+    @property
     def script(self) -> str | None:
         top = next((frame for frame in self.frames if frame.is_users), None)
         return re.split(r"[/\\]", top.file)[-1] if top and _is_top(top) and top.file.endswith(".py") else None
 
     @cached_property
     def doing(self) -> Doing | None:
-        told = [f"{frame.file}:{frame.function} {frame.source or ''}".replace("\\", "/") for frame in self.frames]
+        told = [frame.text for frame in self.frames]
         for table in (_DOING, _PHASE):
             for text in reversed(told):
                 if doing := next((name for name, words in table.items() if re.search(words, text)), None):

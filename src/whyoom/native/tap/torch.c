@@ -135,20 +135,32 @@ static uint64_t next_node_number(void)
         peek = symbols_find("_ZN2at15sequence_number4peekEv", NULL);
         sought = true;
     }
-    return peek ? peek() : 0;
+    uint64_t (*found)(void) = peek;
+    return found ? found() : 0;
 }
 
+static const struct origin *origin_near(uint64_t number, int direction)
+{
+    for (int distance = 0; distance < MOST_VIEWS; distance++, number += (uint64_t)direction)
+        if (number && origins[number % MOST_NODES].next_number == number)
+            return &origins[number % MOST_NODES];
+    return NULL;
+}
+
+/* A view allocated nothing, and belongs with the operator after it. A leaf has no number, and stays with the node
+ * before. A loss is too small to be noted and has no operator after it, so it goes with what it was computed from. */
 INTERPOSE(run_node, TORCH_NODE, void, void *engine, void *task, const char *node, void *inputs, void *queue)
 {
-    /* A view allocated nothing, and belongs with the operator after it. A leaf has no number, and stays with the node before. */
+    static THREAD_LOCAL uint64_t known_in_tick;
     uint64_t number = tap.node_number_at ? *(const uint64_t *)(node + tap.node_number_at) : UINT64_MAX;
     if (number != UINT64_MAX && tap_enter()) {
-        for (uint64_t next = number + 1; next <= number + MOST_VIEWS; next++) {
-            if (origins[next % MOST_NODES].next_number == next) {
-                running_node = origins[next % MOST_NODES];
-                break;
-            }
-        }
+        const struct origin *found = origin_near(number + 1, 1);
+        if (!found && known_in_tick != tap.tick)
+            found = origin_near(number, -1);
+        if (found || known_in_tick != tap.tick)
+            running_node = found ? *found : (struct origin){0};
+        if (found)
+            known_in_tick = tap.tick;
         tap_leave();
     }
     real_run_node()(engine, task, node, inputs, queue);

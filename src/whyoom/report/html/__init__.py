@@ -6,6 +6,7 @@ from whyoom.report.html.charts import charts_of
 from whyoom.report.html.document import render
 from whyoom.report.model import Report
 from whyoom.report.page import shown_pools
+from whyoom.report.reading import owner_names
 
 
 def to_html(report: Report, run: Run | None = None) -> bytes:
@@ -17,9 +18,23 @@ def to_html(report: Report, run: Run | None = None) -> bytes:
         "run.html",
         data={"timelines": [chart.data for chart in charts]} if charts else None,
         report=report,
+        tone=_tone(report),
+        owner_names=owner_names,
         charts=charts,
         undrawn=[pool for pool in own if pool.name not in drawn],
         breakdowns=breakdowns(run, sources_in(report, run)) if run else [],
         processes=processes(run) if run else [],
         has_many_runs=len(shown_pools(report)) < len(report.pools),
     )
+
+
+def _tone(report: Report) -> str:
+    """Green is only for a job that is known to be well."""
+    outcome, verdict = report.outcome, report.prediction.verdict if report.prediction else None
+    if verdict == "unknown":
+        return "warn" if report.findings else ""
+    if outcome.status in ("failed", "out_of_memory") and verdict != "fits_with_caveat":
+        return "bad"
+    if report.findings or outcome.survived or verdict == "fits_with_caveat":
+        return "warn"
+    return "good" if outcome.status == "finished" else ""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whyoom.ledger.lines import MOST_LINES, Line, Shape, chief_moments, lines_of
+from whyoom.ledger.lines import MOST_LINES, Line, Shape, chief_moments, lines_of, whole_need_of
 from whyoom.ledger.modules import Module, models_of
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
@@ -56,25 +56,44 @@ def sources_in(report: Report, run: Run) -> Sources:
 
 
 def breakdowns(run: Run, sources: Sources) -> list[Breakdown]:
-    found = (_breakdown(run, moment, sources) for moment in chief_moments(run))
+    found = (each for moment in chief_moments(run) for each in _of_a_pool(run, moment, sources))
     return [each for each in found if each.lines or each.modules or each.segments]
 
 
-def _breakdown(run: Run, moment: Moment, sources: Sources) -> Breakdown:
-    least, refused = moment.total * LEAST_SHARE, run.ending.refused
-    lines = [line for line in lines_of(moment)[:MOST_LINES] if line.owners.total() > least]
-    is_the_failure = run.failure is not None and run.failure.pool == moment.pool
+def _of_a_pool(run: Run, moment: Moment, sources: Sources) -> Iterator[Breakdown]:
+    refused = run.ending.refused
+    segments = _segments(moment, refused.request.size if refused and moment is run.failure else None)
     when = "at its fullest" if moment is run.moment and moment is not run.peak else "at the peak"
+    if run.failure is not None and run.failure.pool == moment.pool:
+        when = "at the failure"
+    if whole := whole_need_of(run, moment):
+        yield _breakdown(run, whole, f"with its whole need of {format_size(whole.total)}", sources, None)
+        yield Breakdown(moment.pool, when, [], [], segments)
+    else:
+        yield _breakdown(run, moment, when, sources, segments)
+
+
+def _breakdown(run: Run, moment: Moment, when: str, sources: Sources, segments: Segments | None) -> Breakdown:
+    least, is_a_snapshot = moment.total * LEAST_SHARE, run.launch.imported == "snapshot"
+    lines = lines_of(moment, began_late=is_a_snapshot or run.launch.block)[:MOST_LINES]
+    lines = [line for line in lines if line.owners.total() > least]
+    unplaced = {
+        "older": "from before the trace began" if is_a_snapshot else "from before this block",
+        "no stack": "no stack was recorded",
+        "library": "no line of yours",
+    }
     return Breakdown(
         moment.pool,
-        "at the failure" if is_the_failure else when,
-        [_line(line, sources) for line in lines] if any(line.place for line in lines) else [],
+        when,
+        [_line(line, unplaced.get(line.lacks or "", ""), sources) for line in lines]
+        if any(line.place for line in lines)
+        else [],
         [*_modules(models_of(moment.main), least)] if moment.main else [],
-        _segments(moment, refused.request.size if refused and moment is run.failure else None),
+        segments,
     )
 
 
-def _line(line: Line, sources: Sources) -> Row:
+def _line(line: Line, name: str, sources: Sources) -> Row:
     where = Where(line.place.file, line.place.line, sources.get(line.place[:2])) if line.place else None
     holders = ", ".join(f"`{holder}`" for holder, _ in line.holders.most_common(MOST_HOLDERS))
     function = line.place.function if line.place else ""
@@ -82,7 +101,7 @@ def _line(line: Line, sources: Sources) -> Row:
     shapes = _shapes(line.counts, line.sizes)
     if example := line.example:
         shapes += (f"the holder's largest is {_shape(example.shape, example.dtype, 0)}",)
-    return Row("no line of yours", dict(line.owners), ", ".join(remark), shapes, where)
+    return Row(name, dict(line.owners), ", ".join(remark), shapes, where)
 
 
 def _shapes(counts: Counter[Shape], sizes: Counter[Shape]) -> tuple[str, ...]:

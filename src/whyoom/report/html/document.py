@@ -15,7 +15,7 @@ from markupsafe import Markup
 from whyoom import __version__
 from whyoom.errors import WhyoomError
 from whyoom.redaction import redacted
-from whyoom.report.html.owners import OWNERS, stacked
+from whyoom.report.html.owners import OWNERS, stacked, without_crumbs
 from whyoom.report.page import describe_ranks, harmless, short
 from whyoom.units import counted, format_ranks, format_size
 
@@ -70,6 +70,7 @@ def _environment() -> Environment:
     environment.globals.update(OWNERS=OWNERS, version=__version__, counted=counted)
     environment.filters.update(size=format_size, ranks=format_ranks, describe_ranks=describe_ranks, short=short)
     environment.filters.update(prose=_prose, stacked=stacked, shell=shlex.join, share=_share, sentence=_sentence)
+    environment.filters.update(without_crumbs=without_crumbs)
     return environment
 
 

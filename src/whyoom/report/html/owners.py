@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+CRUMB = 0.0001
+
 
 class Owner(NamedTuple):
     colour: str
@@ -30,6 +32,11 @@ OWNERS = {
     "cached": Owner("#8fa8bd55", "", "Free inside the allocator, and not given back"),
     "unexplained": Owner("#88888810", "/", "Measured, but with no known owner. It is never spread over the others"),
 }
+
+
+def without_crumbs(ledger: Mapping[str, int]) -> dict[str, int]:
+    """Without the owners that would not change the last digit of its sum."""
+    return {owner: size for owner, size in ledger.items() if abs(size) > sum(ledger.values()) * CRUMB}
 
 
 def stacked(ledger: Mapping[str, int]) -> list[tuple[str, int]]:

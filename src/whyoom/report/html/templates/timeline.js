@@ -5,6 +5,9 @@ const MOST_PASSES_DRAWN = 60; // more boundaries than this would be a smear
 const MOST_PHASES_DRAWN = 200;
 const CAPACITY_IN_SIGHT = 2; // times the peak; a capacity further off would flatten the chart
 const LEAST_SHARE = 0.005; // an owner that never has more cannot be seen, and keeps no empty row
+const MOST_LOADING = 1 / 3; // of the first view; with more, that view begins where the loading ends
+const MOST_TAP_PIXELS = 6; // that a pointer may move and still have clicked
+const KEYS = { ArrowLeft: "earlier", ArrowRight: "later", PageUp: "stepBefore", PageDown: "stepAfter", "+": "in", "=": "in", "-": "out", Home: "whole", Enter: "step" };
 const PHASES = { load: "loading", train: "training", evaluate: "evaluation" };
 const CLOCKS = { events: "events in the trace", trial: "into the trial, on a virtual card", seconds: "since the launch" };
 
@@ -14,9 +17,10 @@ class Timeline {
     this.last = data.times.length - 1;
     this.failure = data.kinds.indexOf("failure");
     this.peak = data.kinds.includes("peak") ? data.kinds.indexOf("peak") : this.failure;
-    this.chosen = this.failure >= 0 ? this.failure : this.peak;
+    this.chosen = [this.failure, data.kinds.indexOf("fullest"), this.peak].find(index => index >= 0) ?? this.last;
     const margin = (data.times[this.last] - data.times[0]) / 100 || 1;
-    this.whole = this.range = [data.times[0] - margin, data.times[this.last] + margin];
+    this.whole = [data.times[0] - margin, data.times[this.last] + margin];
+    this.first = this.range = this.firstView();
     const highest = Math.max(data.highest || 0, ...data.totals);
     this.showsCapacity = data.capacity && data.capacity <= highest * CAPACITY_IN_SIGHT;
     this.top = Math.max(highest, this.showsCapacity ? data.capacity : 0) * 1.12;
@@ -26,8 +30,13 @@ class Timeline {
     this.button("failure").hidden = this.failure < 0;
     this.button("peak").hidden = this.peak === this.failure;
     this.button("step").hidden = !data.passes.length;
+    this.steps = data.passes.filter(each => each[3] === "train");
+    root.querySelector(".go").hidden = !this.steps.length;
+    root.querySelector(".go input").onchange = ({ target }) => target.value && this.goToStep(target.valueAsNumber - 1);
+    this.listenToKeysAndTaps();
     root.querySelector(".key").textContent = [
       "Straight lines join the measurements, which are marked below: a dot for a total, and a diamond for its owners too.",
+      this.first === this.whole ? "" : "The first view leaves out most of the loading.",
       data.collections.length ? "Triangles are garbage collections." : "",
       data.refusals.length ? "Crosses are refusals that the job outlived." : "",
       data.capacity && !this.showsCapacity ? `The capacity, ${size(data.capacity)}, is far above.` : "",
@@ -39,16 +48,46 @@ class Timeline {
     return this.root.querySelector(`[data-action=${action}]`);
   }
 
+  firstView() {
+    const { passes, times } = this.data, [start, end] = this.whole, began = passes[0]?.[0];
+    const isInSight = index => index < 0 || times[index] >= began;
+    if (!(began - start > (end - start) * MOST_LOADING && began < times[this.last])) return this.whole;
+    if (![this.chosen, this.peak].every(isInSight)) return this.whole;
+    const width = times[this.last] - began;
+    return [began - width / 10, times[this.last] + width / 100];
+  }
+
+  get isZoomed() {
+    return this.range !== this.whole && this.range !== this.first;
+  }
+
   act(action) {
-    const width = this.range[1] - this.range[0];
+    const [start, end] = this.range, width = end - start;
+    if (action === "stepBefore" || action === "stepAfter") return this.turnStep(action === "stepAfter");
     const moments = { earlier: this.chosen - 1, later: this.chosen + 1, peak: this.peak, failure: this.failure };
     if (action in moments) this.chosen = Math.min(Math.max(moments[action], 0), this.last);
-    const time = this.data.times[this.chosen];
-    const around = span => [Math.max(time - span / 2, this.whole[0]), Math.min(time + span / 2, this.whole[1])];
+    const time = this.data.times[this.chosen], isInSight = time >= start && time <= end;
+    const centre = isInSight || action in moments ? time : (start + end) / 2;
+    const around = span => [Math.max(centre - span / 2, this.whole[0]), Math.min(centre + span / 2, this.whole[1])];
     if (action === "whole") this.range = this.whole;
     else if (action === "in" || action === "out") this.range = around(action === "in" ? width / 3 : width * 3);
-    else if (action === "step") this.range = this.stepAround(time);
-    else if (time < this.range[0] || time > this.range[1]) this.range = around(width);
+    else if (action === "step" && this.data.passes.length) this.range = this.stepAround(centre);
+    else if (!isInSight) this.range = around(width);
+    return this.draw();
+  }
+
+  turnStep(isForward) {
+    const time = this.data.times[this.chosen];
+    const now = this.steps.findLast(([start]) => start <= time)?.[2] ?? -1;
+    const next = isForward ? this.steps.find(each => each[2] > now) : this.steps.findLast(each => each[2] < now);
+    return next && this.goToStep(next[2]);
+  }
+
+  // Or to the nearest one that the recording kept. `step` counts from 0.
+  goToStep(step) {
+    const [start, end] = this.steps.reduce((best, each) => (Math.abs(each[2] - step) < Math.abs(best[2] - step) ? each : best));
+    this.chosen = this.nearest((start + end) / 2);
+    this.range = this.stepAround((start + end) / 2);
     return this.draw();
   }
 
@@ -59,7 +98,8 @@ class Timeline {
     const isOwn = each => each === nearest || (each[2] === nearest[2] && each[3] === "train" && nearest[3] === "train");
     const own = this.data.passes.filter(isOwn), [start, end] = [own[0][0], own.at(-1)[1]];
     const margin = (end - start) / 10 || 1e-4;
-    if (distance(nearest)) this.chosen = this.nearest((start + end) / 2);
+    const chosen = this.data.times[this.chosen];
+    if (chosen < start || chosen > end) this.chosen = this.nearest((start + end) / 2);
     return [start - margin, end + margin];
   }
 
@@ -119,7 +159,7 @@ class Timeline {
         name: "allocated", mode: "lines", hoverinfo: "skip", line: { color: ink, width: 1, dash: "dot" },
         x: live.flatMap(([start, end]) => [start / scale, start / scale, end / scale, null]),
         y: live.flatMap(([, , , , floor, top]) => [floor / unit, top / unit, top / unit, null]),
-        visible: live.length > 0 && this.range !== this.whole,
+        visible: live.length > 0 && this.isZoomed,
       },
       {
         name: "total", x, y: shown.map(index => totals[index] / unit), customdata: shown, mode: "lines",
@@ -156,7 +196,7 @@ class Timeline {
     if (turns.length > 1 && annotations.every(({ text }) => text === PHASES.load)) {
       label(turns[0][0], turns.at(-1)[1], 1, "training and evaluation in turn");
     }
-    for (const [from, to, step, phase] of passes.length <= MOST_PASSES_DRAWN && this.range !== this.whole ? passes : []) {
+    for (const [from, to, step, phase] of passes.length <= MOST_PASSES_DRAWN && this.isZoomed ? passes : []) {
       shapes.push(upright(from, { color: colour("muted"), width: 0.5 }));
       label(from, to, 0.985, phase === "train" ? `step ${(step + 1).toLocaleString("en")}` : "batch");
     }
@@ -192,19 +232,42 @@ class Timeline {
       yaxis2: { range: [0, 1], domain: [0, 0.05], visible: false, fixedrange: true },
       margin: { l: 8, r: 8, t: 24, b: 8 },
       dragmode: TOUCH.matches ? false : "zoom", // a finger must still be able to scroll the page
-      hovermode: "x",
+      hovermode: TOUCH.matches ? false : "x", // a label would stay where the last tap was
       hoverdistance: -1,
       ...this.decorations(passes, scale),
     }), CONFIG);
     this.root.querySelector(".live").hidden = !traces.find(trace => trace.name === "allocated").visible;
-    if (isNew) this.listen();
+    if (isNew) this.listenToDrags();
   }
 
-  listen() {
-    this.chart.on("plotly_click", ({ points }) => {
-      this.chosen = points[0].customdata;
-      this.draw();
+  // Plotly's own click gives the point that was last hovered over, which for a finger is that of the tap before.
+  listenToKeysAndTaps() {
+    let pressed = null;
+    this.chart.addEventListener("pointerdown", event => (pressed = event.button ? null : event));
+    addEventListener("pointercancel", () => (pressed = null));
+    addEventListener("pointerup", ({ clientX, clientY }) => {
+      const isTap = pressed && Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) <= MOST_TAP_PIXELS;
+      pressed = null;
+      if (isTap) this.chooseAt(clientX);
     });
+    this.chart.addEventListener("keydown", event => {
+      if (!(event.key in KEYS) || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      this.act(KEYS[event.key]);
+    });
+  }
+
+  chooseAt(pixel) {
+    const area = this.chart.querySelector(".nsewdrag")?.getBoundingClientRect(), [start, end] = this.range;
+    if (!area) return;
+    const time = start + ((pixel - area.left) / area.width) * (end - start);
+    const distance = index => Math.abs(this.data.times[index] - time);
+    this.chosen = this.visible().reduce((best, index) => (distance(index) < distance(best) ? index : best));
+    this.chart.focus({ preventScroll: true });
+    this.draw();
+  }
+
+  listenToDrags() {
     this.chart.on("plotly_relayout", change => {
       if (!("xaxis.range[0]" in change && "xaxis.range[1]" in change)) return;
       this.range = [change["xaxis.range[0]"] * this.scale, change["xaxis.range[1]"] * this.scale];
@@ -219,7 +282,7 @@ class Timeline {
 
   showLedger() {
     const { times, totals, owners, seen, kinds, whens } = this.data, index = this.chosen;
-    const what = { peak: " at the peak", failure: " at the failure" }[kinds[index]] ?? "";
+    const what = { peak: " at the peak", failure: " at the failure", fullest: " at its fullest" }[kinds[index]] ?? "";
     const when = [whens[index], `${kinds[index] === "top" ? "near" : "at"} ${this.time(times[index])}`].filter(Boolean).join(", ");
     this.root.querySelector(".when").replaceChildren(element("b", "", size(totals[index]) + what), when);
     const matters = ([, sizes]) => sizes[index] || sizes.some(bytes => bytes > this.top * LEAST_SHARE);
@@ -234,7 +297,7 @@ class Timeline {
       seen[index] === times[index] && this.data.clock === "events" ? "The total is the trace's, and the owners are inferred."
       : seen[index] === times[index] ? "The total and its owners were measured at this moment."
       : seen[index] === null ? "Only the total was measured here."
-      : `The total was measured here. The owners are from the nearest look that fits, at ${this.time(seen[index])}.`;
+      : `The total was measured here. The owners are from the nearest look that fits, at ${this.time(seen[index])}, and from blocks that were born by then and lived on.`;
     this.button("whole").disabled = this.button("out").disabled = this.range === this.whole;
   }
 }
