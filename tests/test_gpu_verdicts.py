@@ -199,3 +199,21 @@ def test_waste_that_is_too_small_to_be_the_cure_says_so(bench, gibibytes, is_too
 
     assert (result.report["prediction"]["fits"], result.finding["cause"]) == (False, "view-pins-storage")
     assert any("probably not enough" in fact for fact in result.finding["evidence"]) == is_too_small
+
+
+def test_training_passes_that_ran_out_and_were_outlived_are_no_pass_and_no_evaluation(bench):
+    job = """
+        import torch
+        model = torch.nn.Sequential(*[torch.nn.Sequential(torch.nn.Linear(1024, 1024), torch.nn.GELU())] * 8).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for rows in (1 << 20, 1 << 19, 8, 8, 8):
+            try:
+                model(torch.ones(rows, 1024, device="cuda")).mean().backward()
+                optimizer.step()
+            except torch.OutOfMemoryError:
+                pass
+    """
+    result, prediction = prediction_of(bench, job)
+
+    assert (prediction["verdict"], result.causes) == ("fits_with_caveat", [])
+    assert "2 times and went on, last in training" in result.outcome["summary"]

@@ -69,6 +69,7 @@ class Process:
         refused_at = [each.time for each in self.refusals]
         refused_at += [each.time for each in events.all(DeviceLayout) if each.refused]
         self._last_refused_at = max(refused_at, default=-math.inf)
+        self._refused_ticks = {each.tick for each in events.all(DeviceLayout) if each.refused}
         self.queues, self.finalized = events.all(Queue), events.all(Finalized)
         self.weights, self.checkpointing = events.all(Weights), events.all(Checkpointing)
         self.remedied = {each.name: each for each in sorted(events.all(Remedied), key=lambda each: each.count)}
@@ -139,9 +140,7 @@ class Process:
         found = self.pass_at(tick)
         if found is None or not found.tick:
             return "load"
-        if found.backward or (
-            found.graph and found.training and found.backward is None and not self.is_never_used(found)
-        ):
+        if found.backward or (found.graph and found.training and not self.is_never_used(found)):
             return "train"
         return "train" if not found.graph and (found.site, found.training) in self._in_most_steps else "evaluate"
 
@@ -149,14 +148,18 @@ class Process:
         """Whether its graph met no backward pass. A job that was cut short gets the benefit of the doubt."""
         if self.longest_wait(recorded):
             return False
-        if not recorded.graph or recorded.backward is not None:
+        if not recorded.graph or self._is_judged(recorded):
             return recorded.graph and not recorded.backward
-        verdicts = [each.backward for each in self.like(recorded) if each.backward is not None]
+        verdicts = [each.backward for each in self.like(recorded) if self._is_judged(each)]
         if verdicts:
             return not any(verdicts)
         has_ended_well = self.exit is not None and self.exit.error is None and not self.exit.stopped
         may_have_given_up = recorded.time <= self._last_refused_at  # a launcher may catch the error, and exit
         return not recorded.training or (has_ended_well and not may_have_given_up)
+
+    def _is_judged(self, recorded: Pass) -> bool:
+        """A pass that ran out never got as far as its backward pass, even if the job went on."""
+        return bool(recorded.backward) or (recorded.backward is False and recorded.tick not in self._refused_ticks)
 
     def longest_wait(self, recorded: Pass) -> int:
         """The most steps after which a backward pass came for a graph of this kind."""
