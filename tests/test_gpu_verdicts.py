@@ -217,3 +217,18 @@ def test_training_passes_that_ran_out_and_were_outlived_are_no_pass_and_no_evalu
 
     assert (prediction["verdict"], result.causes) == ("fits_with_caveat", [])
     assert "2 times and went on, last in training" in result.outcome["summary"]
+
+
+def test_a_job_that_runs_out_before_its_first_step_and_exits_quietly_does_not_fit(bench):
+    job = """
+        import contextlib, torch
+        model = torch.nn.Linear(1024, 65536).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with contextlib.suppress(torch.OutOfMemoryError):
+            model(torch.ones(1 << 17, 1024, device="cuda")).mean().backward()
+            optimizer.step()
+    """
+    result, prediction = prediction_of(bench, job)
+
+    assert (result.outcome["status"], prediction["verdict"]) == ("finished", "does_not_fit")
+    assert prediction["least_bytes"] > 32 * GIB

@@ -96,27 +96,3 @@ def test_of_a_dictionary_of_meters_the_line_is_the_one_that_is_given_a_graph(ben
     result = bench.run(script, env=STEADY)
 
     assert (result.causes, result.finding["where"]["line"]) == (["graph-retained"], marked_line(script))
-
-
-POOLS = {
-    "futures": "with concurrent.futures.ThreadPoolExecutor(4) as pool: [pool.submit(load, n) for n in range(400)]",
-    "a pool": "multiprocessing.pool.ThreadPool(4).map(load, range(400))",
-    "a queue": "threading.Thread(target=lambda: [done.put(load(n)) for n in range(400)]).start(); time.sleep(60)",
-}
-
-
-@pytest.mark.parametrize("pool", POOLS)
-def test_arrays_that_threads_keep_have_their_holder_though_the_main_one_only_waits(bench, pool):
-    script = bench.script(f"""
-        import concurrent.futures, multiprocessing.pool, queue, threading, time, numpy
-        rows, done = [], queue.Queue()
-        def load(number):
-            rows.append(numpy.ones((1024, 1024))[0])  # change this
-            time.sleep(0.02)
-        {POOLS[pool]}
-    """)
-    result = bench.run("--limit", "1500MiB", "python", script)
-
-    assert result.outcome["ran_out_of"] == "host"
-    assert (result.finding["cause"], result.finding["holder"]) == ("view-pins-storage", "rows")
-    assert result.finding["where"]["line"] == marked_line(script)

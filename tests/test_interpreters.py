@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from conftest import marked_line
+from conftest import ROOT, marked_line
 
 pytestmark = pytest.mark.parametrize("python", os.environ.get("WHYOOM_TEST_PYTHONS", "").split() or [sys.executable])
 
@@ -241,3 +241,65 @@ def test_a_subinterpreter_is_left_alone(bench, python):
     result = bench.run(python, script)
 
     assert (result.status, result.stdout) == (0, "done\n"), result.stderr
+
+
+POOLS = {
+    "futures": "with concurrent.futures.ThreadPoolExecutor(4) as pool: [pool.submit(load, n) for n in range(400)]",
+    "a pool": "multiprocessing.pool.ThreadPool(4).map(load, range(400))",
+    "a queue": "threading.Thread(target=lambda: [done.put(load(n)) for n in range(400)]).start(); time.sleep(60)",
+}
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_arrays_that_threads_keep_have_their_holder_though_the_main_one_only_waits(bench, python, pool):
+    script = bench.script(f"""
+        import concurrent.futures, multiprocessing.pool, queue, threading, time, numpy
+        rows, done = [], queue.Queue()
+        def load(number):
+            rows.append(numpy.ones((1024, 1024))[0])  # change this
+            time.sleep(0.02)
+        {POOLS[pool]}
+    """)
+    result = bench.run("--limit", "1500MiB", python, script)
+
+    assert result.outcome["ran_out_of"] == "host"
+    assert (result.finding["cause"], result.finding["holder"]) == ("view-pins-storage", "rows")
+    assert result.finding["where"]["line"] == marked_line(script)
+
+
+def test_a_pool_of_processes_still_pickles_its_chunks(bench, python):
+    job = "import multiprocessing, numpy; print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1, -2, -3]))"
+
+    assert bench.run(python, bench.script(job)).stdout == "[1, 2, 3]\n"
+
+
+def test_lines_that_bound_or_read_a_holder_are_found_in_the_bytecode(bench, python):
+    script = bench.script("""
+        from whyoom.probe.uses import Uses
+
+        def pops(kept, item):
+            if len(kept) > 100:
+                kept.pop(0)
+        def slices(kept, item):
+            kept.append(item)
+            kept = kept[-100:]
+        def deletes(kept, item):
+            kept.append(item)
+            del kept[:-100]
+        def truncates(kept, item):
+            kept.append(item)
+            assert len(kept) > 5
+            kept = kept[:100]
+            kept.clear()
+        def counts(kept):
+            return kept["epoch"] + 1
+        def reads(kept):
+            return kept["model"]
+
+        saved = {"epoch": 1, "model": {}}
+        print([bool(Uses().bounding([each.__code__], "kept", False)) for each in (pops, slices, deletes, truncates)])
+        print([bool(Uses().reading([each.__code__], "kept", False, saved)) for each in (counts, reads)])
+    """)
+    result = bench.bare(python, script, env={"PYTHONPATH": str(ROOT / "src")})
+
+    assert result.stdout.splitlines() == ["[True, True, True, False]", "[False, True]"], result.stderr

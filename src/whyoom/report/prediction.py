@@ -33,7 +33,8 @@ def _measure(run: Run) -> Prediction | None:
     card, ending = run.launch.card, run.ending
     if card is None:
         return None
-    overflowed = ending.ran_out_of == "gpu" and not run.card_failed
+    gave_up = bool(run.survived) and ending.status == "finished" and never_trained(run.processes)
+    overflowed = (ending.ran_out_of == "gpu" or gave_up) and not run.card_failed
     # Even a second run that failed on its way gives a lower bound, unless the card failed it.
     measured = run.need if overflowed and run.need and run.need.gpus and not run.need.card_failed else run
     trials = [run, *filter(None, [run.need])]
@@ -54,7 +55,7 @@ def _measure(run: Run) -> Prediction | None:
         prediction.fits = True
     if run.lean and run.failed_by_workspaces:
         prediction.fits = (prediction.complete and run.lean.ending.status == "finished") or None
-    least, refused = fullest.least, measured.ending.refused
+    least, refused = fullest.least, run.survived[-1] if gave_up else measured.ending.refused
     if refused:
         least = max(least, refused.moment.total - refused.cached + refused.request.size)
     prediction.needs_bytes, prediction.least_bytes = max(fullest.peak.total, least), least

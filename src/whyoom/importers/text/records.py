@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 LEAST_WORDS = 4  # in a field of another name than these, for it to count as a message
 _MESSAGE_FIELDS = re.compile(
-    r"(?i)@?(log|line|msg|message|text|textpayload|body|event|_raw|error|exception|exc_info|\w*trace\w*k\w*)"
+    r"(?i)@?(log|line|msg|message|text|textpayload|body|event|_raw|error|exception|exc_info|traceback|stack_?trace)"
 )
 # Fields that say something by their name and value alone: how a container ended, and how far training had got.
 _TELLING = re.compile(r'(?i)oomkilled|^"(exit_?code|epoch|step|loss)"')
 _WORD = re.compile(r"(?<!\S)[A-Za-z]{2}")
 _ONE_FIELD = re.compile(r'"[\w@.-]+": ?[^\s\[{]')
 # Of a record on many lines, those that would only stand between the lines of a message.
-_ENVELOPE = re.compile(r'(?i)[{}]|"(\w*time\w*|\w*stream\w*|(event|insert)id|severity|level)": ?[^\[{]{1,200}')
+_ENVELOPE = re.compile(r'(?i)[{}]|"(\w{0,20}(time|stream)\w{0,20}|(event|insert)id|severity|level)": ?[^\[{]{1,200}')
 _CLOUDWATCH_ROW = re.compile(r"\d{13},")
 
 
