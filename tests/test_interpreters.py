@@ -291,15 +291,22 @@ def test_lines_that_bound_or_read_a_holder_are_found_in_the_bytecode(bench, pyth
             assert len(kept) > 5
             kept = kept[:100]
             kept.clear()
+        def joins(kept, item):
+            kept.append(item)
+            kept = cat(kept)[-100:]
+        def reports(kept, item):
+            if len(kept) % 10 == 0 or len(kept) > 0:
+                kept.clear()
         def counts(kept):
             return kept["epoch"] + 1
         def reads(kept):
             return kept["model"]
 
         saved = {"epoch": 1, "model": {}}
-        print([bool(Uses().bounding([each.__code__], "kept", False)) for each in (pops, slices, deletes, truncates)])
+        for functions in ((pops, slices, deletes), (truncates, joins, reports)):
+            print([bool(Uses().bounding([each.__code__], "kept", False, [])) for each in functions])
         print([bool(Uses().reading([each.__code__], "kept", False, saved)) for each in (counts, reads)])
     """)
     result = bench.bare(python, script, env={"PYTHONPATH": str(ROOT / "src")})
 
-    assert result.stdout.splitlines() == ["[True, True, True, False]", "[False, True]"], result.stderr
+    assert result.stdout.splitlines() == ["[True, True, True]", "[False, False, False]", "[False, True]"], result.stderr

@@ -99,10 +99,13 @@ def test_another_writers_lines_are_no_part_of_the_traceback(writer):
     assert answer(mixed) == answer(text)
 
 
-def test_a_field_that_tells_by_its_value_is_read():
-    record = {"message": "the container has stopped", "state": {"reason": "OOMKilled"}}
+@pytest.mark.parametrize("field", [{"state": {"why": "OOMKilled"}}, {"type": "MemoryError"}, {"err": "std::bad_alloc"}])
+def test_a_field_that_tells_by_its_value_is_read(field):
+    assert explain(json.dumps({"message": "the job has ended", **field}))["outcome"]["ran_out_of"] == "host"
 
-    assert explain(json.dumps(record))["outcome"]["ran_out_of"] == "host"
+
+def test_an_error_without_a_prefix_keeps_the_frames_that_have_one():
+    assert answer(behind("(Worker pid=12)", FRAMES) + torch()) == answer(FRAMES + torch())
 
 
 @pytest.mark.parametrize(("thousands", "point"), [(",", "."), (".", ","), ("\u202f", ","), ("'", ".")])
@@ -128,6 +131,7 @@ def test_in_a_locale(thousands, point):
         ("1.500mib", "of7,50gib", 1500 * MIB),
         ("1,500gib", "of7,50gib", 1.5 * GIB),
         ("1,500gib", "", None),
+        ("1,024mib", "ongpu0,16gib", GIB),
         ("\u0663\u066b\u0665gib", "", 3.5 * GIB),
     ],
 )

@@ -54,16 +54,16 @@ EPISODES = """
     policy, critic = nn.Sequential(nn.Linear(64, 2048), nn.Tanh(), nn.Linear(2048, 1)), nn.Linear(64, 1)
     slow, fast = (torch.optim.SGD(each.parameters(), 1e-4) for each in (policy, critic))
     for episode in range(3):
-        scores = []
+        scores = scores if episode and sys.argv[1] == "hoards" else []
         for _ in range(30):
             states = torch.randn(1024, 64)
             scores.append(policy(states).mean())
             fast.zero_grad()
             critic(states).square().mean().backward()
             fast.step()
-        if sys.argv[1] == "learns":
+        if sys.argv[1] != "logs":
             slow.zero_grad()
-            torch.stack(scores).sum().backward()
+            torch.stack(scores[-30:]).sum().backward(retain_graph=sys.argv[1] == "hoards")
             slow.step()
 """
 
@@ -73,7 +73,7 @@ def test_losses_that_wait_for_one_backward_pass_are_no_waste(bench):
     learns, only_logs = bench.run(script, "learns", env=STEADY), bench.run(script, "logs", env=STEADY)
     cut_short = bench.run("--steps", 25, script, "learns", env=STEADY)
 
-    assert learns.causes == []
+    assert (learns.causes, bench.run(script, "hoards", env=STEADY).causes) == ([], ["graph-retained"])
     assert (only_logs.causes, only_logs.finding["certainty"]) == (["graph-retained"], "measured")
     assert cut_short.finding["certainty"] == "likely" and "unless a later one needs them" in cut_short.finding["fix"]
 
@@ -101,8 +101,9 @@ RESUMES = """
         ("drift()", "pass", []),
         ("0", "model.load_state_dict(saved['model'])", []),
         ("0", "print(saved['epoch'])", ["checkpoint-copy"]),
+        ("0", "saved = dict(epoch=4)\n    torch.save(saved, 'next.pt')", ["checkpoint-copy"]),
     ],
-    ids=["in each step", "at the end", "only a number"],
+    ids=["in each step", "at the end", "only a number", "the next one"],
 )
 def test_a_checkpoint_that_is_still_read_is_no_waste(bench, penalty, at_the_end, causes):
     result = bench.run(bench.script(RESUMES.format(penalty=penalty, at_the_end=at_the_end)), env=STEADY)

@@ -6,6 +6,7 @@ import importlib.util
 import json
 import math
 import os
+import py_compile
 import random
 import signal
 import sys
@@ -353,9 +354,13 @@ def test_a_named_folder_is_reused_until_the_script_changes(bench):
 def test_a_cell_is_not_reused_once_anything_that_the_job_read_has_changed(bench, tmp_path_factory, sandbox):
     elsewhere = tmp_path_factory.mktemp("data")
     (elsewhere / "a.npy").write_text("1")
+    (elsewhere / "settings.py").write_text("SIZE = 1")
+    py_compile.compile(elsewhere / "settings.py")
     width = bench.script("10", "width")
     script = bench.script(f"""
-        import glob, subprocess
+        import glob, subprocess, sys
+        sys.path.append("{elsewhere}")
+        import settings
         open("width").read()
         subprocess.run(["cat", *glob.glob("{elsewhere}/*.npy"), "optional.txt"])
     """)
@@ -366,6 +371,7 @@ def test_a_cell_is_not_reused_once_anything_that_the_job_read_has_changed(bench,
         lambda: (elsewhere / "a.npy").write_text("2"),
         lambda: (elsewhere / "b.npy").write_text("1"),
         lambda: bench.script("now there", "optional.txt"),
+        lambda: (elsewhere / "settings.py").write_text("SIZE = 20"),
     ]
     reused = []
     for change in changes:
@@ -373,7 +379,7 @@ def test_a_cell_is_not_reused_once_anything_that_the_job_read_has_changed(bench,
         result, _ = sweep(bench, "--sandbox", sandbox, "--out", "out", "--vary", "n=1", "--", script, "{n}")
         reused.append("as measured before" in result.stderr)
 
-    assert reused == [False, True, False, False, False, False]
+    assert reused == [False, True, False, False, False, False, False]
 
 
 def test_steps_do_not_hide_what_piles_up_over_an_epoch(bench):

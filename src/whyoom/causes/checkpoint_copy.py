@@ -91,12 +91,15 @@ def _is_still_read(held: Held) -> bool:
     """By a line that was seen to run once training had begun, or by one that stands after the call of the model."""
     process = held.process
     reads = {Place(*read) for _, holding in process.history(held.holding) for read in holding.read_at}
-    running = {place for each in process.passes[-1:] for place in process.places(each.site)}
-    return any(
-        (read.file, read.line) in process.traced
-        or any((read.file, read.function) == (at.file, at.function) and read.line > at.line for at in running)
-        for read in reads
-    )
+    running = [place for each in process.passes[-1:] for place in process.places(each.site)]
+    bindings = [store for store in held.holding.stores if store.verb == "binds"]
+    for read in reads:
+        now = next((at for at in running if (at.file, at.function) == (read.file, read.function)), None)
+        if now and any(store.file == now.file and now.line < store.line <= read.line for store in bindings):
+            continue  # by then the name is the next checkpoint's
+        if read[:2] in process.traced or (now and read.line > now.line):
+            return True
+    return False
 
 
 def _is_derived(held: Held) -> bool:

@@ -31,12 +31,13 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         graphs = [
             held for held in evidence.held_in(part) if held.holding.role == "saved" and not held.holding.traceback
         ]
-        old = [held for held in graphs if _spans_steps(held, part) and not _awaits_its_backward(held)]
+        graphs = [held for held in graphs if not _awaits_its_backward(held, part)]
+        old = [held for held in graphs if _spans_steps(held, part)]
         for held in old:
             finding = _finding(held, held.carried, [growth(held) + made_at(held)])
             yield _with_a_doubt(finding) if _may_yet_be_used(held, evidence) else finding
         growing = max(
-            (held for held in graphs if _nodes_grow(held) and not _awaits_its_backward(held)),
+            (held for held in graphs if _nodes_grow(held)),
             key=lambda held: held.holding.nodes,
             default=None,
         )
@@ -54,9 +55,12 @@ def _births(held: Held) -> list[Pass]:
     return [each for each in map(held.process.pass_at, ticks) if each]
 
 
-def _awaits_its_backward(held: Held) -> bool:
-    """Whether one backward pass was seen to go through such graphs of many steps, as at the end of an episode."""
-    return any(map(held.process.longest_wait, _births(held)))
+def _awaits_its_backward(held: Held, part: Part) -> bool:
+    """One backward pass was seen to go through such graphs of many steps, and none is kept for long after its own."""
+    births, ticks = _births(held), {block.tick for block in held.blocks}
+    used_at = [each.step + each.waited for each in births if each.backward and each.tick in ticks]
+    is_left_over = bool(used_at) and min(used_at) <= part.layout.step - LEAST_STEPS
+    return any(map(held.process.longest_wait, births)) and not is_left_over
 
 
 def _may_yet_be_used(held: Held, evidence: Evidence) -> bool:

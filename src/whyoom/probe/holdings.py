@@ -181,7 +181,7 @@ def bounding(holder: Node, roots: Roots, uses: Uses) -> list[tuple[str, int]]:
     name, is_attribute = last_name(holder)
     owner = owner_of(holder) if is_attribute else None
     codes = _in_scope(holder, roots) + (roots.library_code(type(owner.value)) if owner else [])
-    return uses.bounding(codes, name, is_attribute) if length(holder.value) else []
+    return uses.bounding(codes, name, is_attribute, holder.value) if length(holder.value) else []
 
 
 def stores_into(holder: Node, roots: Roots, stores: Stores) -> list[Store]:

@@ -13,39 +13,58 @@ if TYPE_CHECKING:
 
 NEAR = 6  # lines from the test of a length, or from the statement that fills, to the one that takes out
 MOST_LINES = 16
-_REMOVING = {"pop", "popleft", "popitem", "remove", "clear", "DELETE_SUBSCR", "STORE_SUBSCR"}
-_TESTS_A_LENGTH = {"len", "COMPARE_OP"}
-_SLICING = {"BUILD_SLICE", "BINARY_SLICE", "slice"}
+LOOK_AHEAD = 12  # instructions; enough for `[-self.config.capacity:]`
+_REMOVING = {"pop", "popleft", "popitem", "remove", "clear", "DELETE_SUBSCR"}
 _SCALARS = (int, float, str, type(None))
 
 
 class Line:
-    """One that mentions the name."""
+    """One that loads the name."""
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self.words: set[str] = set()  # its operations, the names that it loads, and the types of its constants
-        self.rebinds = self.takes_the_start = False
-        self.keys: list[object] = []  # for each load of the name, the constant that follows it or None
+        self.words: set[str] = set()  # its operations, and the other names that it loads
+        self.rebinds = self.compares_a_call = self.slices_the_end = self.slices_the_start = False
+        self.keys: list[object] = []  # for each load of the name, the text that follows it or None
+
+    @property
+    def tests_the_length(self) -> bool:
+        return self.compares_a_call and "len" in self.words and "RAISE_VARARGS" not in self.words
+
+    @property
+    def drops_the_oldest(self) -> bool:
+        return (self.slices_the_end and self.rebinds) or (self.slices_the_start and "DELETE_SUBSCR" in self.words)
+
+    def note_load(self, after: list[Any]) -> None:
+        """`after` are the instructions that follow it."""
+        first = after[0].argval if after[0].opname == "LOAD_CONST" else False
+        self.keys.append(first if type(first) is str else None)
+        operations = [each for each in after if not each.opname.startswith(("LOAD_", "UNARY_NEGATIVE", "PRECALL"))]
+        if type(first) is slice or (operations and operations[0].opname in ("BUILD_SLICE", "BINARY_SLICE")):
+            start = first.start if type(first) is slice else first  # since 3.14 a slice can be a constant
+            self.slices_the_start |= start is None
+            self.slices_the_end |= start is not None
+        elif len(operations) > 1 and "CALL" in operations[0].opname and operations[1].opname == "COMPARE_OP":
+            operand = after[after.index(operations[1]) - 1].argval
+            self.compares_a_call |= not (type(operand) is int and operand <= 1)  # that only asks if it is empty
 
 
 class Uses:
     def __init__(self) -> None:
         self._known: dict[tuple[CodeType, str, bool], list[Line]] = {}
 
-    def bounding(self, codes: list[CodeType], name: str, is_attribute: bool) -> list[tuple[str, int]]:
+    def bounding(self, codes: list[CodeType], name: str, is_attribute: bool, value: Any) -> list[tuple[str, int]]:
         """As `if len(replay) > 100: replay.pop(0)` does, or `replay = replay[-100:]` just after an `append`."""
+        removing = _REMOVING | {"STORE_SUBSCR"} if is_a(value, list) else _REMOVING  # a ring overwrites its items
         found = []
         for code in codes:
             lines = self._lines(code, name, is_attribute)
-            tests = [
-                line.number for line in lines if line.words >= _TESTS_A_LENGTH and "RAISE_VARARGS" not in line.words
-            ]
+            tests = [line.number for line in lines if line.tests_the_length]
             fills = [line.number for line in lines if line.words & FILLING]
             for line in lines:
-                drops_the_oldest = "DELETE_SUBSCR" in line.words or (line.rebinds and not line.takes_the_start)
-                is_cut = bool(line.words & _SLICING) and drops_the_oldest
-                earlier = tests + fills if is_cut else tests if line.words & _REMOVING else []
+                earlier = tests if line.words & removing else []
+                if line.drops_the_oldest:
+                    earlier = tests + fills
                 if any(0 <= line.number - number <= NEAR for number in earlier):
                     found.append((code.co_filename, line.number))
         return found[:MOST_LINES]
@@ -77,20 +96,15 @@ def _scan(code: CodeType, name: str, is_attribute: bool) -> list[Line]:
     starts, number = dict(dis.findlinestarts(code)), code.co_firstlineno
     lines: dict[int, Line] = {}
     instructions = list(dis.get_instructions(code))
-    for instruction, following in zip(instructions, instructions[1:]):
+    for index, instruction in enumerate(instructions[:-1]):
         number = starts.get(instruction.offset) or number
         line = lines.setdefault(number, Line(number))
         line.words.add(instruction.opname)
-        if instruction.opname == "LOAD_CONST":
-            line.words.add(type(instruction.argval).__name__)
         for stores, attribute, argument in accesses(instruction.opname, instruction.argval):
             if (argument, attribute) != (name, is_attribute):
                 line.words.add(str(argument))
             elif stores:
                 line.rebinds = True
             else:
-                is_text = following.opname == "LOAD_CONST" and type(following.argval) is str
-                start = getattr(following.argval, "start", following.argval)  # since 3.14 a slice can be a constant
-                line.takes_the_start |= following.opname == "LOAD_CONST" and start is None
-                line.keys.append(following.argval if is_text else None)
+                line.note_load(instructions[index + 1 : index + 1 + LOOK_AHEAD])
     return [line for line in lines.values() if line.keys]

@@ -38,8 +38,9 @@ def _trial(run: Run, prediction: Prediction) -> str:
     if read_lost_indices(run.processes):
         reason = "the job read an index tensor that was too large to follow, so sizes may have come out too small"
         return f"No prediction: {reason}. {_ending(run)}"
-    if run.ending.status != "failed" and never_trained(run.processes):
-        return f"No prediction: the job has an optimizer, and took no step. {_ending(run)}"
+    if run.ending.status in ("finished", "stopped") and never_trained(run.processes):
+        end = "ended" if run.ending.status == "finished" else "was stopped"
+        return f"No prediction: the job has an optimizer, and {end} before its first step."
     if "values" in run.unseen and run.ending.status != "failed":
         return f"Prediction: within {cards}, unless sizes depend on ids or masks, which read as zeros. {_ending(run)}"
     if prediction.verdict == "fits_with_caveat":

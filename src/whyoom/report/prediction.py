@@ -33,7 +33,8 @@ def _measure(run: Run) -> Prediction | None:
     card, ending = run.launch.card, run.ending
     if card is None:
         return None
-    gave_up = bool(run.survived) and ending.status == "finished" and never_trained(run.processes)
+    gave_up = any(each.is_final for each in run.survived) and ending.status == "finished"
+    gave_up = gave_up and never_trained(run.processes)
     overflowed = (ending.ran_out_of == "gpu" or gave_up) and not run.card_failed
     # Even a second run that failed on its way gives a lower bound, unless the card failed it.
     measured = run.need if overflowed and run.need and run.need.gpus and not run.need.card_failed else run

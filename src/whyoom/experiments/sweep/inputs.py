@@ -27,7 +27,13 @@ def take_over(recording: Path) -> list[str]:
         file.unlink()
     except OSError:
         return []
-    return [path for path in paths if path and "__pycache__" not in path]
+    return list(dict.fromkeys(_source_of(path) for path in paths if path))
+
+
+def _source_of(path: str) -> str:
+    """Python opens only a module's bytecode, if that is up to date."""
+    folder, is_cached, name = path.partition("/__pycache__/")
+    return f"{folder}/{name.partition('.')[0]}.py" if is_cached else path
 
 
 def digest_of(paths: list[str]) -> str:

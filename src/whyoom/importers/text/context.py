@@ -101,7 +101,7 @@ class Context:
         at = self.paste.index_of(self.sign.line)
         rank, writer = self.sign.rank, self.paste.lines[at].writer
         earlier, later = (
-            [line for line in lines if line.rank == rank and line.writer == writer][:MOST_LINES]
+            [line for line in lines if line.rank == rank and writer in ("", line.writer)][:MOST_LINES]
             for lines in (self.paste.lines[at::-1], self.paste.lines[at:])
         )
         if found := _frames(_traceback(earlier)[::-1]):

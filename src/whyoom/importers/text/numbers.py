@@ -17,7 +17,8 @@ SIZE = rf"{WHOLE_NUMBER}(?:[.,{_ARABIC_POINT}]\d{{0,12}})?(?:e\+?\d\d?)?(?:bytes
 
 _PARTS = re.compile(rf"(?P<digits>[\d.,]+)(?P<exponent>e\+?\d+)?(?P<prefix>[{PREFIXES}]?)")
 _PLAIN_MARKS = str.maketrans(_ARABIC_POINT, ".", _ONLY_THOUSANDS)
-_WITH_DECIMALS = re.compile(rf"\d([.,])\d\d?(?:[{PREFIXES}]i?b|%)")
+_NO_INDEX = "(?<!gpu)(?<!device)(?<!rank)(?<!cuda:)"  # without its space, `GPU 0, 16 GiB` looks like a fraction
+_WITH_DECIMALS = re.compile(rf"{_NO_INDEX}\d([.,])\d\d?(?:[{PREFIXES}]i?b|%)")
 
 
 def size_of(text: str, message: str = "") -> int | None:

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 LEAST_WORDS = 4  # in a field of another name than these, for it to count as a message
 _MESSAGE_FIELDS = re.compile(
-    r"(?i)@?(log|line|msg|message|text|textpayload|body|event|_raw|error|exception|exc_info|traceback|stack_?trace)"
+    r"(?i)@?(log|line|msg|message|text|textpayload|body|event|"
+    r"_raw|err|error|reason|exception|exc_[a-z]{4,9}|traceback|stack_?trace)"
 )
 # Fields that say something by their name and value alone: how a container ended, and how far training had got.
 _TELLING = re.compile(r'(?i)oomkilled|^"(exit_?code|epoch|step|loss)"')
+_OF_A_FAILURE = re.compile(r"[a-z](Error|Exception)\b|bad_alloc|(?i:out.of.memory)")
 _WORD = re.compile(r"(?<!\S)[A-Za-z]{2}")
 _ONE_FIELD = re.compile(r'"[\w@.-]+": ?[^\s\[{]')
 # Of a record on many lines, those that would only stand between the lines of a message.
@@ -51,4 +53,6 @@ def _texts(value: object, field: str = "") -> Iterator[str]:
 
 
 def _is_a_message(field: str, text: str) -> bool:
-    return bool(_MESSAGE_FIELDS.fullmatch(field)) or "\n" in text or len(_WORD.findall(text[:500])) >= LEAST_WORDS
+    if _MESSAGE_FIELDS.fullmatch(field) or _OF_A_FAILURE.search(text):
+        return True
+    return "\n" in text or len(_WORD.findall(text[:500])) >= LEAST_WORDS
