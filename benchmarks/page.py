@@ -40,7 +40,7 @@ def train() -> None:
 
 def draw(page: Path) -> tuple[float, float]:
     """Seconds from the start of navigation to the frame after the last chart, and the highest total that is drawn."""
-    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+    sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "support"))
     from browser import chromium
 
     with chromium() as browser:  # a new one each time, so that no compiled script is cached

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import atheris
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
 FOLDER = Path(sys.argv[1])
 LIMITS = ("-timeout=30", "-rss_limit_mb=2048")  # beyond these an input counts as a hang, or a huge allocation

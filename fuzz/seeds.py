@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
 from conftest import CUDA_PYTHON, JOBS, ROOT, TWO_RANKS, Bench
 from messages import WORDINGS, own, smi, torch, traceback

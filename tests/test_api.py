@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from conftest import GIB, MIB, STEADY, cuda_python, wait_until
+from bench import GIB, MIB, STEADY, cuda_python, wait_until
 
 import whyoom
 from whyoom.report.model import to_json

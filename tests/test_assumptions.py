@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pynvml
 import pytest
-from conftest import MIB
+from bench import MIB
 
 from whyoom.probe.adapters.jax import Jax
 from whyoom.probe.adapters.tensorflow import TensorFlow

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from catalogue import COVERAGE
-from conftest import ROOT
+from bench import ROOT
 
 from whyoom.causes.catalogue import catalogue
 

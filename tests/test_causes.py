@@ -1,7 +1,7 @@
 """Real jobs with one fault each, their cures, and healthy jobs that look like them."""
 
 import pytest
-from conftest import JOBS, MIB, ROOT, STEADY, marked_line, shed
+from bench import JOBS, MIB, ROOT, STEADY, marked_line, shed
 
 FAULTS = [
     ("metric_graphs", "graph-retained", 'trainer.meter.history["probe"]', "activations"),

@@ -1,7 +1,7 @@
 """Bad input gets one clear line before anything starts."""
 
 import pytest
-from conftest import WHYOOM
+from bench import WHYOOM
 
 from whyoom.errors import WhyoomError
 from whyoom.units import format_size, parse_duration, parse_size

@@ -11,7 +11,7 @@ from random import Random
 import damage
 import msgspec
 import pytest
-from conftest import GIB, JOBS, MIB, Bench
+from bench import GIB, JOBS, MIB, Bench
 
 from whyoom import inputs
 from whyoom.record import events as e

@@ -9,8 +9,8 @@ import sys
 import msgspec
 import numpy
 import pytest
-from conftest import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
-from snapshots import Allocator, pprof, stack
+from bench import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
+from torch_snapshots import Allocator, pprof, stack
 
 from whyoom.cli.diff import _allowance
 from whyoom.errors import WhyoomError

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from conftest import JOBS, MIB, WHYOOM, require, wait_until
+from bench import JOBS, MIB, WHYOOM, require, wait_until
 
 LEAK = """
     import os, sys, time, torch

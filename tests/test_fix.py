@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from conftest import JOBS, MIB, SITUATIONS, STEADY, WHYOOM, Result, contract, cuda_python, require, shed
+from bench import JOBS, MIB, SITUATIONS, STEADY, WHYOOM, Result, contract, cuda_python, require, shed
 
 # Without PyTorch a trial takes a second.
 SLICES = """

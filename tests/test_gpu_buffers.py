@@ -1,7 +1,7 @@
 """Memory that libraries set aside around a GPU: pinned blocks, workspaces, and each rank's weights on the host."""
 
 import pytest
-from conftest import GIB, JOBS, MIB, STEADY, TWO_RANKS, marked_line
+from bench import GIB, JOBS, MIB, STEADY, TWO_RANKS, marked_line
 
 PINNED, CONVOLVED = JOBS / "cuda" / "pinned.py", JOBS / "cuda" / "convolved.py"
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from conftest import GIB, JOBS, MIB, TWO_RANKS, cuda_python, marked_line
+from bench import GIB, JOBS, MIB, TWO_RANKS, cuda_python, marked_line
 
 CUDA = JOBS / "cuda"
 

@@ -1,7 +1,7 @@
 """cuDNN on the virtual card: convolutions' workspaces, recurrent layers and the CTC loss."""
 
 import pytest
-from conftest import MIB
+from bench import MIB
 
 from whyoom.cards import CARDS
 from whyoom.units import format_size

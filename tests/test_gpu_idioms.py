@@ -4,7 +4,7 @@ Most run as on a real card, which takes one run where a prediction that fails ta
 """
 
 import pytest
-from conftest import GIB, JOBS, MIB, cuda_python, marked_line
+from bench import GIB, JOBS, MIB, cuda_python, marked_line
 
 IDIOMS = JOBS / "idioms"
 CLASS = IDIOMS / "class_trainer.py"

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pynvml
 import pytest
-from conftest import GIB, JOBS, MIB, STEADY, cuda_python, marked_line
+from bench import GIB, JOBS, MIB, STEADY, cuda_python, marked_line
 
 from whyoom.cards import CARDS
 from whyoom.ledger.run import Run

@@ -1,7 +1,7 @@
 """PyTorch's own message, from the virtual card."""
 
 import pytest
-from conftest import GIB, cuda_python
+from bench import GIB, cuda_python
 from messages import claims, explain
 
 

@@ -1,8 +1,8 @@
 """Snapshots that PyTorch itself wrote, on the virtual card, against what its allocator counted."""
 
 import pytest
-from conftest import GIB, JOBS, MIB, Bench, cuda_python, marked_line
-from snapshots import explained
+from bench import GIB, JOBS, MIB, Bench, cuda_python, marked_line
+from torch_snapshots import explained
 
 from whyoom.cards import CARDS
 from whyoom.record.events import VirtualCard

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import JOBS, MIB, WHYOOM, cuda_python
+from bench import JOBS, MIB, WHYOOM, cuda_python
 
 CARD = 2500 * MIB
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from conftest import JOBS, cuda_python
+from bench import JOBS, cuda_python
 
 CUDA = JOBS / "cuda"
 

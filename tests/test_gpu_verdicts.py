@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import GIB, WHYOOM, cuda_python
+from bench import GIB, WHYOOM, cuda_python
 
 # Past a batch of 1, it comes to an operator that the card lacks.
 BATCHES = """

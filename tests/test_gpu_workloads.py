@@ -4,7 +4,7 @@ import os
 
 import pytest
 from checkpoints import write_sparse_llama
-from conftest import GIB, JOBS, MIB, TWO_RANKS, cuda_python, marked_line
+from bench import GIB, JOBS, MIB, TWO_RANKS, cuda_python, marked_line
 
 from whyoom.cards import CARDS
 

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from conftest import JOBS, WHYOOM
+from bench import JOBS, WHYOOM
 
 
 def run_both(bench, text, **options):

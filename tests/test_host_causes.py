@@ -1,7 +1,7 @@
 """Data sets, models of earlier trials, idle checkpointing, and what collects in the heap outside any array."""
 
 import pytest
-from conftest import JOBS, MIB, STEADY, TWO_RANKS, marked_line, shed
+from bench import JOBS, MIB, STEADY, TWO_RANKS, marked_line, shed
 from test_fix import fix, gained
 
 FAULTY = JOBS / "faulty"

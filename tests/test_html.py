@@ -6,9 +6,9 @@ import re
 import shutil
 
 import pytest
-from conftest import JOBS, MIB, WHYOOM, Bench, cuda_python, marked_line
+from bench import JOBS, MIB, WHYOOM, Bench, cuda_python, marked_line
 from pages import Page
-from snapshots import Allocator, pprof, stack
+from torch_snapshots import Allocator, pprof, stack
 
 from whyoom.cards import CARDS
 from whyoom.ledger.points import borrow, sight, thinned

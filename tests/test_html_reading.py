@@ -4,10 +4,10 @@ import pickle
 import re
 
 import pytest
-from conftest import MIB, Bench
+from bench import MIB, Bench
 from messages import torch, traceback
 from selenium.webdriver import Keys
-from snapshots import Allocator, stack
+from torch_snapshots import Allocator, stack
 
 from whyoom.units import format_size, parse_size
 

@@ -4,7 +4,7 @@ Each faulty line ends in a comment with its cause's name.
 """
 
 import pytest
-from conftest import JOBS, MIB, STEADY, WHYOOM, marked_line, shed
+from bench import JOBS, MIB, STEADY, WHYOOM, marked_line, shed
 from test_endings import with_small_mount
 
 IDIOMS = JOBS / "idioms"

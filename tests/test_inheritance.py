@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from conftest import WHYOOM
+from bench import WHYOOM
 
 STATE = """
     grep -E '^(SigIgn|SigBlk|Umask|Cpus_allowed_list|NoNewPrivs|Seccomp):' /proc/self/status

@@ -6,7 +6,7 @@ import sys
 import sysconfig
 
 import pytest
-from conftest import JOBS, ROOT, Bench
+from bench import JOBS, ROOT, Bench
 
 LEAK = JOBS / "faulty" / "closure_collects.py"
 

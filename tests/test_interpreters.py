@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from conftest import ROOT, marked_line
+from bench import ROOT, marked_line
 
 pytestmark = pytest.mark.parametrize("python", os.environ.get("WHYOOM_TEST_PYTHONS", "").split() or [sys.executable])
 

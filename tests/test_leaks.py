@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from conftest import MIB, STEADY, marked_line
+from bench import MIB, STEADY, marked_line
 
 from whyoom.ledger.trend import Point, steady
 

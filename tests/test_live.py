@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from conftest import WHYOOM, Bench, marked_line, wait_until
+from bench import WHYOOM, Bench, marked_line, wait_until
 from terminal import Terminal
 
 PILES = """

@@ -1,7 +1,7 @@
 """Healthy jobs that look like a fault for as long as they run, each beside the fault that it resembles."""
 
 import pytest
-from conftest import STEADY, marked_line
+from bench import STEADY, marked_line
 
 BUFFER = """
     import torch

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import MIB, WHYOOM, require
+from bench import MIB, WHYOOM, require
 
 SPIKE = """
     import re, resource, torch

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from conftest import MIB, STEADY
+from bench import MIB, STEADY
 from jupyter_client import KernelManager
 
 import whyoom

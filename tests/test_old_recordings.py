@@ -9,7 +9,7 @@ from collections import Counter
 
 import msgspec
 import pytest
-from conftest import MIB, ROOT
+from bench import MIB, ROOT
 
 from whyoom.record import reader
 

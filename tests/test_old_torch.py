@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from conftest import JOBS, MIB, STEADY, marked_line
+from bench import JOBS, MIB, STEADY, marked_line
 
 PYTHONS = os.environ.get("WHYOOM_TEST_OLD_TORCH", "").split()
 pytestmark = [

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import WHYOOM, require
+from bench import WHYOOM, require
 from mock_server import CONTENT, MockServer
 
 TRACKERS_PYTHON = Path(os.environ.get("WHYOOM_TEST_TRACKERS_PYTHON") or Path(sys.prefix, "trackers", "bin", "python"))

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from conftest import WHYOOM, require
+from bench import WHYOOM, require
 
 from whyoom import cli
 

@@ -7,7 +7,7 @@ import socket
 from dataclasses import replace
 
 import pytest
-from conftest import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
+from bench import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
 
 from whyoom.ledger.ranks import RankState, first_to_fail
 from whyoom.units import format_ranks

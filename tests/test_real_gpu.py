@@ -4,7 +4,7 @@ import contextlib
 
 import pynvml
 import pytest
-from conftest import JOBS, MIB, cuda_python
+from bench import JOBS, MIB, cuda_python
 
 from whyoom.cards import CARDS
 

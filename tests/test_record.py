@@ -5,7 +5,7 @@ import random
 import shutil
 
 import pytest
-from conftest import JOBS, Bench
+from bench import JOBS, Bench
 
 from whyoom.errors import WhyoomError
 from whyoom.ledger.run import Run

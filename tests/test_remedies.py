@@ -1,7 +1,7 @@
 """Remedies in PyTorch and plain Python. tests/frameworks has those of the other frameworks."""
 
 import pytest
-from conftest import JOBS, MIB, STEADY, Bench, shed
+from bench import JOBS, MIB, STEADY, Bench, shed
 
 
 def test_paced_collections_free_cycles_on_the_host(bench):

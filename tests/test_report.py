@@ -3,7 +3,7 @@ import os
 import pty
 
 import pytest
-from conftest import ROOT, SCHEMA, WHYOOM
+from bench import ROOT, SCHEMA, WHYOOM
 
 from whyoom.causes.catalogue import catalogue
 from whyoom.report import reference, terminal

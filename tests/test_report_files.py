@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from conftest import WHYOOM
+from bench import WHYOOM
 
 SWEEP = ["sweep", "--vary", "n=1", "--env", "N={n}"]
 

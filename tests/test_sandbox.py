@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import AS_A_USER, JOBS, WHYOOM, marked_line, require
+from bench import AS_A_USER, JOBS, WHYOOM, marked_line, require
 
 from whyoom.supervisor.trial import mirror
 

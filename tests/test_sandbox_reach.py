@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from conftest import TWO_RANKS, WHYOOM, Trial, require, wait_until
+from bench import TWO_RANKS, WHYOOM, Trial, require, wait_until
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import msgspec
 import pytest
-from conftest import GIB, MIB, ROOT, require
+from bench import GIB, MIB, ROOT, require
 
 from whyoom.ledger.process import Process
 from whyoom.record.events import AnyEvent, Device, DeviceLayout, Header, Layout, Refusal, Site, VirtualCard

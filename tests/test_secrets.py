@@ -8,7 +8,7 @@ import string
 import subprocess
 
 import pytest
-from conftest import STEADY, WHYOOM
+from bench import STEADY, WHYOOM
 
 from whyoom.redaction import redact_code, redact_command, redact_message
 

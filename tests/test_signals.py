@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import WHYOOM, wait_until
+from bench import WHYOOM, wait_until
 
 # Python's own handlers would merge two signals that come close together. Its wake-up descriptor gets each.
 COUNTS = """

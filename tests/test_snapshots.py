@@ -12,8 +12,8 @@ import time
 import zipfile
 
 import pytest
-from conftest import GIB, MIB
-from snapshots import Allocator, explained, pprof, stack
+from bench import GIB, MIB
+from torch_snapshots import Allocator, explained, pprof, stack
 
 from whyoom.errors import WhyoomError
 from whyoom.importers import profile, snapshot

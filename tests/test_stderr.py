@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from conftest import GIB, WHYOOM, wait_until
+from bench import GIB, WHYOOM, wait_until
 from messages import WORDINGS, torch
 
 FAILS = ("sh", "-c", "cat message >&2; exit 3")

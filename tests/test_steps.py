@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from conftest import JOBS
+from bench import JOBS
 
 from whyoom.ledger.run import Run
 from whyoom.record import reader

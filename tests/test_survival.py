@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from conftest import STEADY, WHYOOM, require
+from bench import STEADY, WHYOOM, require
 
 PINS = """
 import numpy

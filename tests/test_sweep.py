@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import JOBS, MIB, STEADY, WHYOOM, require, wait_until
+from bench import JOBS, MIB, STEADY, WHYOOM, require, wait_until
 
 from whyoom.cli import main
 from whyoom.experiments.sweep.account import account

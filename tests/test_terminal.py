@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from conftest import WHYOOM, wait_until
+from bench import WHYOOM, wait_until
 from terminal import Terminal
 
 OBSERVED = shlex.join([*WHYOOM, "run"])

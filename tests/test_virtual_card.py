@@ -1,7 +1,7 @@
 """PyTorch's real CUDA build, unmodified, on cards that are not there."""
 
 import pytest
-from conftest import GIB, JOBS, MIB, cuda_python
+from bench import GIB, JOBS, MIB, cuda_python
 
 from whyoom.cards import CARDS
 

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from conftest import GIB, MIB, WHYOOM
+from bench import GIB, MIB, WHYOOM
 
 GROWS = """
     import subprocess, sys, time

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from conftest import MIB, STEADY, marked_line, shed
+from bench import MIB, STEADY, marked_line, shed
 from runtimes import JOBS, runtime
 
 

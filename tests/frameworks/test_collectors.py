@@ -1,7 +1,7 @@
 """Julia and R: dead bytes are measured, and what is alive is never called garbage."""
 
 import pytest
-from conftest import MIB
+from bench import MIB
 from runtimes import EXAMPLES, JOBS, runtime
 
 LANGUAGES = {"julia": "on_the_card.jl", "r": "on_the_card.R"}

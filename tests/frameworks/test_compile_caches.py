@@ -1,5 +1,5 @@
 import pytest
-from conftest import STEADY, marked_line, shed
+from bench import STEADY, marked_line, shed
 from runtimes import JOBS, runtime
 
 SCRIPT = JOBS / "jax_shapes.py"

@@ -1,7 +1,7 @@
 """Each problem gets its answer and its cure in its own framework, with no edit to the script."""
 
 import pytest
-from conftest import MIB, STEADY, marked_line, shed
+from bench import MIB, STEADY, marked_line, shed
 from runtimes import EXAMPLES, runtime
 
 PROBLEMS = {

@@ -1,7 +1,7 @@
 """Causes that belong to one framework, in a second way of writing them."""
 
 import pytest
-from conftest import MIB, STEADY, marked_line, shed
+from bench import MIB, STEADY, marked_line, shed
 from runtimes import JOBS, runtime
 
 

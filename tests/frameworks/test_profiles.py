@@ -1,6 +1,6 @@
 """A device memory profile that JAX itself wrote."""
 
-from conftest import MIB, marked_line
+from bench import MIB, marked_line
 from runtimes import runtime
 
 

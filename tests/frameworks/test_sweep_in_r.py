@@ -2,7 +2,7 @@
 
 import json
 
-from conftest import WHYOOM
+from bench import WHYOOM
 from runtimes import EXAMPLES, runtime
 
 # The example, beside a batch of 64 KiB a sample.

@@ -1,7 +1,6 @@
 """One process of a run: its sites, passes and looks, put in order."""
 
 import math
-import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -173,7 +172,7 @@ class Process:
         """Under the plainest name that any look found for it: `self.outputs`, not a way through a library."""
         names = (each for _, each in self.history(holding))
         best = min(names, key=lambda each: (not each.users, each.holder.count("._"), each.holder.count(".")))
-        return replace(holding, holder=best.holder, scope=best.scope, users=best.users)
+        return replace(holding, holder=best.holder, scope=best.scope, users=best.users, variable=best.variable)
 
     @cached_property
     def _histories(self) -> dict[tuple[str, ...], list[tuple[Look, Holding]]]:
@@ -208,9 +207,5 @@ class Process:
 def key_of(holding: Holding) -> tuple[str, ...]:
     """Addresses are reused, so a collection must also keep its last name to count as the same."""
     if holding.identity:
-        return (
-            holding.role,
-            str(holding.identity),
-            "".join(re.findall(r"\w+", holding.holder.rsplit(" in ", 1)[0])[-1:]),
-        )
+        return holding.role, str(holding.identity), holding.name
     return holding.role, holding.scope, holding.holder

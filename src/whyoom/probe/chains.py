@@ -153,7 +153,23 @@ class Chains:
                 if keys and step.parent and step.link == ITEM
                 else step.link
             )
-        return words + " …" * (len(lineage) > MOST_LINKS or node.depth > MOST_LINKS * 4)
+        is_cut = len(lineage) > MOST_LINKS or node.depth > MOST_LINKS * 4
+        return f"{words} …" if is_cut else words
+
+    def variable(self, node: Node) -> str:
+        """The dotted name that leads to it: `trainer.history` for `trainer.history["loss"]`."""
+        lineage = node.lineage()
+        start = self._start(lineage)[0]
+        name = type_name(lineage[start].value) if start else node.root.name
+        is_past_an_item = False
+        for step in lineage[start + 1 :]:
+            if step.link.startswith(" → "):
+                name, is_past_an_item = step.link.split()[1], False
+            elif step.link and not step.link.startswith("."):
+                is_past_an_item = True
+            elif not is_past_an_item:
+                name += step.link
+        return name
 
 
 def owner_of(holder: Node) -> Node | None:

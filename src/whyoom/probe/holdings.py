@@ -116,6 +116,8 @@ class Holding:
             holder = example.holder if example.holder in self.holders else self.holders[0]
             names.update(
                 holder=chains.text(holder, keys=len(self.holders) == 1),
+                variable=chains.variable(holder),
+                name=last_name(holder)[0],
                 identity=id(holder.value) if holder.length and len(self.holders) == 1 else 0,
                 path=chains.text(example),
                 anchor=chains.text(example.first or holder),

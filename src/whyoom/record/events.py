@@ -518,7 +518,9 @@ class Holding(Struct, omit_defaults=True, gc=False):
 
     role: Role
     device: Natural | None = None
-    holder: str = ""
+    holder: str = ""  # as it is shown
+    variable: str = ""  # the dotted name that leads to it: `trainer.history` for `trainer.history["loss"]`
+    name: str = ""  # the last name on its chain, to which code would store
     identity: Natural = 0  # a collection's address, by which it is known under another name in another look
     scope: str = ""  # the function or module that the holder's first name belongs to
     path: str = ""  # the whole chain to its largest array; for garbage, the cycle

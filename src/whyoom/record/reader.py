@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from whyoom.errors import WhyoomError
+from whyoom.record import upgrade
 from whyoom.record.events import AnyEvent, Cells, Event, Header, Launch, Loader, Look, Name, Store, Traced
 from whyoom.record.terms import FORMAT, cell_name
 from whyoom.redaction import redact_command
@@ -87,6 +88,10 @@ def read(run: Path, only: tuple[type[Event], ...] = (), stream: str = "*") -> Re
     if launch is None:
         raise WhyoomError(f"the recording in {run} is damaged: its start is missing")
     launch.command = redact_command(launch.command)  # an earlier release knew fewer names for a secret
+    for events in images.values():
+        for look in events.all(Look):
+            for holding in look.holdings:
+                upgrade.name_holder(holding)
     cells = [item for events in images.values() for each in events.all(Cells) for item in each.numbers.items()]
     names = {file: cell_name(number) for file, number in cells}
     for events in images.values() if launch.copied_to or names else ():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jsonschema
 import msgspec
-from conftest import MIB, SCHEMA, Result
+from bench import MIB, SCHEMA, Result
 
 from whyoom.errors import WhyoomError
 from whyoom.importers import profile, snapshot

@@ -6,8 +6,8 @@ PYTEST_DONT_REWRITE, since tests import it before they name it as a plugin.
 import json
 
 import pytest
+from bench import require
 from browser import BROWSER, DRIVER, chromium
-from conftest import require
 from selenium.webdriver import ActionChains
 
 

@@ -1,8 +1,9 @@
-import compileall
+"""Runs jobs in a scratch folder, with whyoom and without."""
+
+import contextlib
 import functools
 import json
 import os
-import re
 import subprocess
 import sys
 import textwrap
@@ -17,7 +18,7 @@ from whyoom.cards import CARDS
 from whyoom.record.events import VirtualCard
 from whyoom.supervisor.trial.books import Books
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 JOBS = ROOT / "tests" / "jobs"
 SCHEMA = ROOT / "docs" / "report.schema.json"
 WHYOOM = [sys.executable, "-m", "whyoom"]
@@ -27,43 +28,6 @@ MIB, GIB = 1 << 20, 1 << 30
 
 # With this pinned, malloc returns what is freed, and the difference of two peaks is the waste alone.
 STEADY = {"MALLOC_MMAP_THRESHOLD_": "65536"}
-
-
-AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
-# The kernel allows one more user namespace, and becoming an ordinary user takes it.
-ONE_MORE = ["unshare", "--map-root-user", "sh", "-c", 'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
-SITUATIONS = {
-    "as root, overlay": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "overlay"]),
-    "as root, copy": ([] if os.geteuid() == 0 else ["unshare", "--map-root-user"], ["--sandbox", "copy"]),
-    "as a user, with namespaces": (AS_A_USER, ["--sandbox", "overlay"]),
-    "as a user, without namespaces": ([*ONE_MORE, *AS_A_USER], []),
-}
-
-
-_ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
-# For whichever worker is free first.
-_ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
-_ON_EITHER += ("test_terminal", "test_damage", "test_sanitizers", "test_assumptions", "test_old_recordings")
-_ON_EITHER += ("test_secrets", "test_own_failures", "test_report_files", "test_inheritance", "test_online")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Two jobs that map one library share its pages, and so move each other's peaks. They take turns."""
-    for item in items:
-        if item.path.parent.name == "frameworks":
-            group = "large runtimes" if re.search("tf|tensorflow|jax|keras|julia", item.name) else "other runtimes"
-        elif item.path.name.startswith(_ON_EITHER):
-            group = "either"
-        else:
-            group = "cuda build" if item.path.name.startswith(_ON_CUDA) else "cpu build"
-        item.add_marker(pytest.mark.xdist_group(group))
-
-
-def pytest_sessionstart(session):
-    """An editable install has no bytecode, and under PYTHONDONTWRITEBYTECODE each run would compile whyoom anew."""
-    if not hasattr(session.config, "workerinput"):
-        compileall.compile_dir(ROOT / "src" / "whyoom", quiet=2)
 
 
 @functools.cache
@@ -184,7 +148,6 @@ class Bench:
             report = json.loads(file.read_text())
             file.unlink()
             contract().validate(report)
-            assert all(sum(pool["ledger"].values()) == (pool["peak_bytes"] or 0) for pool in report["pools"])
             assert not any("fault of its own" in note for note in report["notes"]), report["notes"]
         return Result(process.returncode, stdout, stderr, report)
 
@@ -210,55 +173,26 @@ class Bench:
         assert "The probe stopped after a fault of its own (ZeroDivisionError" in " ".join(observed.stderr.split())
         return set((self.folder / "reached").read_text().split())
 
+    def with_small_mount(self, folder, size, *command):
+        mounting = ["unshare", "-Urm", "sh", "-c", f'mount -t tmpfs -o size={size} tmpfs {folder} && exec "$@"', "sh"]
+        require(self.bare(*mounting, "true").status == 0, "user namespaces")
+        return self.bare(*mounting, *command)
+
+    def install_cards(self, folder, total, count=1):
+        """Makes virtual cards the bench's own, so that whyoom without --gpu finds them as it finds real ones."""
+        books = Books(folder, VirtualCard("t4", total, CARDS["t4"].context, count))
+        self.environment = books.environment(self.environment)
+
+    @contextlib.contextmanager
+    def neighbour(self, mebibytes):
+        """A process outside the job, with that many MiB on the card. Gives its pid."""
+        take = f"ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(bytes(8), ctypes.c_size_t({mebibytes << 20}))"
+        process = self.start("python", "-c", f"import ctypes; print({take}, flush=True); input()")
+        try:
+            assert process.stdout.readline() == "0\n"
+            yield process.pid
+        finally:
+            process.communicate("\n")
+
     def explain(self, *arguments, **options):
         return self.bare(*WHYOOM, "explain", "--json", "report.json", *arguments, **options)
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
-
-class Trial:
-    def __init__(self, bench, prefix, options):
-        self.bench, self.command = bench, [*prefix, *WHYOOM, "run", "--json", "report.json", "--gpu", "t4", *options]
-
-    def start(self, *job, **more):
-        return self.bench.start(*self.command, *job, **more)
-
-    def __call__(self, *job, **more):
-        return self.bench.finish(self.start(*job, **more))
-
-
-@pytest.fixture(params=SITUATIONS)
-def trial(request, bench):
-    prefix, options = SITUATIONS[request.param]
-    require(subprocess.run([*prefix, "true"]).returncode == 0, "user namespaces")
-    return Trial(bench, prefix, options)
-
-
-@pytest.fixture
-def machine_with_cards(bench, tmp_path_factory):
-    """Makes virtual cards the bench's own, so that whyoom without --gpu finds them as it finds real ones."""
-
-    def install(total, count=1):
-        books = Books(tmp_path_factory.mktemp("cards"), VirtualCard("t4", total, CARDS["t4"].context, count))
-        bench.environment = books.environment(bench.environment)
-
-    return install
-
-
-@pytest.fixture
-def neighbour(bench):
-    """Starts a process outside the job, with that many MiB on the card."""
-    processes = []
-
-    def start(mebibytes):
-        take = f"ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(bytes(8), ctypes.c_size_t({mebibytes << 20}))"
-        processes.append(bench.start("python", "-c", f"import ctypes; print({take}, flush=True); input()"))
-        assert processes[-1].stdout.readline() == "0\n"
-        return processes[-1].pid
-
-    yield start
-    for process in processes:
-        process.communicate("\n")

@@ -10,7 +10,7 @@ import struct
 import termios
 
 import pyte
-from conftest import wait_until
+from bench import wait_until
 
 
 def _in_the_foreground():

@@ -4,15 +4,15 @@ import os
 import shutil
 from pathlib import Path
 
-from conftest import ROOT, require
+from bench import ROOT, require
 
-EXAMPLES, JOBS = ROOT / "examples", Path(__file__).parent / "jobs"
+EXAMPLES, JOBS = ROOT / "examples", ROOT / "tests" / "frameworks" / "jobs"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-_INSTALLED = Path(os.environ.get("WHYOOM_TEST_RUNTIMES") or _CACHE / "whyoom-runtimes")
+INSTALLED = Path(os.environ.get("WHYOOM_TEST_RUNTIMES") or _CACHE / "whyoom-runtimes")
 
 
 def runtime(name):
-    found = shutil.which("Rscript" if name == "r" else _INSTALLED / name / "bin" / _program(name))
+    found = shutil.which("Rscript" if name == "r" else INSTALLED / name / "bin" / _program(name))
     require(found, "Rscript" if name == "r" else f"`tests/frameworks/install {name}`")
     return found
 
