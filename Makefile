@@ -3,6 +3,7 @@ VENV ?= .venv
 FUZZ_SECONDS ?= 300
 BIN := $(abspath $(VENV))/bin
 NATIVE := src/whyoom/native
+LIBRARIES := $(NATIVE)/*.so src/whyoom/observe/probe/*.so
 WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
 # These judge the supervisor's sampling, which needs a core to itself.
 ALONE := tests/test_endings.py tests/test_measurement.py tests/test_watch.py
@@ -95,7 +96,7 @@ reference: $(VENV)/.whyoom
 	$(BIN)/python -c 'from whyoom.report.reference import markdown; print(end=markdown())' > docs/cause-reference.md
 
 clean:
-	rm -rf $(VENV) build src/*.egg-info src/whyoom/*/*.so
+	rm -rf $(VENV) build src/*.egg-info $(LIBRARIES)
 
 $(VENV)/.made:
 	$(PYTHON) -m venv $(VENV)
@@ -139,7 +140,7 @@ $(VENV)/.torch-%: | $(VENV)/.made
 	touch $@
 
 $(VENV)/.whyoom: pyproject.toml setup.py $(wildcard $(NATIVE)/*/*.[ch]) | $(VENV)/.made
-	rm -f src/whyoom/*/*.so
+	rm -f $(LIBRARIES)
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	@test -f $(NATIVE)/libwhyoom_tap.so -a -f $(NATIVE)/libwhyoom_card.so -a -f src/whyoom/probe/guest.so || { echo "The native part needs a C compiler."; exit 1; }
+	@test -f $(NATIVE)/libwhyoom_tap.so -a -f $(NATIVE)/libwhyoom_card.so -a -f src/whyoom/observe/probe/guest.so || { echo "The native part needs a C compiler."; exit 1; }
 	touch $@

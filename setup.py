@@ -39,7 +39,7 @@ class WheelForAnyPython(bdist_wheel):
 setup(
     ext_modules=[
         library("whyoom.native.libwhyoom_tap", "tap"),
-        library("whyoom.probe.guest", "guest"),
+        library("whyoom.observe.probe.guest", "guest"),
         library("whyoom.native.libwhyoom_retry", "retry"),
         library("whyoom.native.libwhyoom_reads", "reads"),
         # Once a library of this name is loaded, the real driver never is.

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from race import Lap, Reading, race
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 from whyoom.record.events import VirtualCard
-from whyoom.supervisor.trial.books import Books
+from whyoom.trial.card import VirtualCards
 
 HERE = Path(__file__).resolve().parent
 MB, HOUR = 1e6, 3600
@@ -53,7 +53,7 @@ class Contest:
         self._environment = {**os.environ, **STEADY}
         if job.device == "cuda":  # as if it were a real card: whyoom observes, and is not asked for a trial
             card = VirtualCard("a100-80gb", 80 << 30, CARDS["a100-80gb"].context)
-            self._environment = Books(books, card).environment(self._environment)
+            self._environment = VirtualCards(books, card).environment(self._environment)
 
     def run(self, steps: int, *tools: str) -> dict[str, Lap]:
         job, options = self._job, self._options

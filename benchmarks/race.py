@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from whyoom.supervisor import procfs
+from whyoom.observe.supervisor import procfs
 
 INTERVAL = 0.5
 

@@ -13,9 +13,9 @@ import pynvml
 import pytest
 from bench import MIB
 
-from whyoom.probe.adapters.jax import Jax
-from whyoom.probe.adapters.tensorflow import TensorFlow
-from whyoom.supervisor import nvml, procfs
+from whyoom.observe.probe.adapters.jax import Jax
+from whyoom.observe.probe.adapters.tensorflow import TensorFlow
+from whyoom.observe.supervisor import nvml, procfs
 
 ENTRY, LONGER_ENTRY = "I4xQ8s", "I4xQ8s8x"
 NO_INSTANCE, NOT_AVAILABLE = b"\xff" * 8, (1 << 64) - 1

@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
-from catalogue import COVERAGE
 from bench import ROOT
+from catalogue import COVERAGE
 
-from whyoom.causes.catalogue import catalogue
+from whyoom.diagnose.catalogue import catalogue
 
 
 def test_every_cause_has_two_faulty_idioms_and_a_look_alike():

@@ -2,7 +2,7 @@
 
 import shutil
 
-from whyoom.supervisor import cgroup
+from whyoom.observe.supervisor import cgroup
 
 UNLIMITED = "9223372036854771712\n"
 

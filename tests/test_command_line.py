@@ -3,8 +3,8 @@
 import pytest
 from bench import WHYOOM
 
-from whyoom.errors import WhyoomError
-from whyoom.units import format_size, parse_duration, parse_size
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import format_size, parse_duration, parse_size
 
 JOB = ["touch", "started"]
 

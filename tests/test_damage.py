@@ -16,7 +16,7 @@ from bench import GIB, JOBS, MIB, Bench
 from whyoom import inputs
 from whyoom.record import events as e
 from whyoom.record import reader
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Sign
 from whyoom.record.terms import FORWARD, LOAD, MALLOC, MAPPING
 
 SEEDS, MOST_HARMS = 18, 6
@@ -139,7 +139,7 @@ def test_any_damage_gives_a_report_or_one_line(recording, tmp_path):
 
 
 def test_the_last_resort_is_one_line_and_counts_as_a_fault(on_the_host, monkeypatch):
-    monkeypatch.setattr("whyoom.causes.CAUSES", [lambda evidence: 1 / 0])
+    monkeypatch.setattr("whyoom.diagnose.causes.CAUSES", [lambda evidence: 1 / 0])
 
     with pytest.raises(
         inputs.Unreadable, match=r"^.* is damaged, or whyoom has a fault: Zero.* at test_damage.py:\d+$"

@@ -12,16 +12,16 @@ import pytest
 from bench import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
 from torch_snapshots import Allocator, pprof, stack
 
+from whyoom.base.errors import WhyoomError
 from whyoom.cli.diff import _allowance
-from whyoom.errors import WhyoomError
-from whyoom.experiments.comparison import compare
-from whyoom.experiments.comparison.side import Side, side_of
-from whyoom.inputs import load
+from whyoom.experiments.diff import compare
+from whyoom.experiments.diff.side import Side, side_of
 from whyoom.record.events import Launch
 from whyoom.record.settings import settings_in
-from whyoom.report.diff import show
-from whyoom.report.diff_markdown import to_markdown
+from whyoom.report.build.inputs import load
+from whyoom.report.markdown.diff import to_markdown
 from whyoom.report.model import Finding, Outcome, Pool, Prediction, Report
+from whyoom.report.terminal.diff import show
 
 JOB = """
 import os, sys, time

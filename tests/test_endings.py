@@ -125,7 +125,7 @@ def test_only_a_rise_in_the_cgroups_count_proves_a_kill_at_its_limit(bench, kill
     whyoom = f"""
         import pathlib
         from whyoom import cli
-        from whyoom.supervisor import cgroup
+        from whyoom.observe.supervisor import cgroup
 
         cgroup.find = lambda: cgroup.Cgroup((pathlib.Path({str(group)!r}),), 2)
         cli.main()

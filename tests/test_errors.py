@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from whyoom.ledger.errors import trouble_of
-from whyoom.probe.errors import describe
+from whyoom.observe.probe.errors import describe
 from whyoom.record.events import Exit
 
 

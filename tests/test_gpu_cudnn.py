@@ -3,8 +3,8 @@
 import pytest
 from bench import MIB
 
-from whyoom.cards import CARDS
-from whyoom.units import format_size
+from whyoom.base.cards import CARDS
+from whyoom.base.units import format_size
 
 MEASURING = """
         import json, torch

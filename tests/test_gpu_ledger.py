@@ -11,13 +11,13 @@ import pynvml
 import pytest
 from bench import GIB, JOBS, MIB, STEADY, cuda_python, marked_line
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 from whyoom.ledger.run import Run
+from whyoom.observe.supervisor.nvml import Gpus
 from whyoom.record import reader
 from whyoom.record.journal import Journal
 from whyoom.report import terminal
-from whyoom.report.build import build
-from whyoom.supervisor.nvml import Gpus
+from whyoom.report.build.run import build
 
 CONTEXT = CARDS["t4"].context
 

@@ -4,9 +4,9 @@ import pytest
 from bench import GIB, JOBS, MIB, Bench, cuda_python, marked_line
 from torch_snapshots import explained
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 from whyoom.record.events import VirtualCard
-from whyoom.supervisor.trial.books import Books
+from whyoom.trial.card import VirtualCards
 
 JOB = JOBS / "cuda" / "snapshots.py"
 WEIGHTS = 6 * 1025 * 1024 * 4
@@ -18,7 +18,7 @@ HEALTHY = ["healthy", "healthy_midway", "no_trace", "ring_buffer", "micro_batche
 def scene(tmp_path_factory):
     """Gives a scene's report, once its peaks have proved to be the allocator's own."""
     bench = Bench(tmp_path_factory.mktemp("scenes"))
-    books = Books(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 4 * GIB, CARDS["t4"].context, 2))
+    books = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 4 * GIB, CARDS["t4"].context, 2))
     bench.environment = books.environment(bench.environment)
     counts = bench.bare(cuda_python(), JOB).printed
 

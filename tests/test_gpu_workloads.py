@@ -3,10 +3,10 @@
 import os
 
 import pytest
-from checkpoints import write_sparse_llama
 from bench import GIB, JOBS, MIB, TWO_RANKS, cuda_python, marked_line
+from checkpoints import write_sparse_llama
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 
 CUDA = JOBS / "cuda"
 

@@ -9,7 +9,7 @@ from messages import torch, traceback
 from selenium.webdriver import Keys
 from torch_snapshots import Allocator, stack
 
-from whyoom.units import format_size, parse_size
+from whyoom.base.units import format_size, parse_size
 
 pytest_plugins = ["pages"]
 

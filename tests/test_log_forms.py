@@ -14,7 +14,7 @@ import unicodedata
 import pytest
 from messages import MIB, WORDINGS, explain, smi, torch, traceback
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.importers import source
 from whyoom.importers.text import folder
 

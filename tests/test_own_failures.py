@@ -79,7 +79,7 @@ def test_a_recording_that_has_gone_leaves_the_jobs_status(bench):
 def test_a_fault_of_its_own_is_one_line_that_says_where(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["whyoom", "causes"])
     monkeypatch.setattr("whyoom.cli.causes.catalogue", None)
-    monkeypatch.setattr("whyoom.supervisor.inherited.restore_locale", bool)
+    monkeypatch.setattr("whyoom.observe.supervisor.inherited.restore_locale", bool)
     with pytest.raises(SystemExit, match="2"):
         cli.main()
 

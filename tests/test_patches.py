@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from whyoom.errors import WhyoomError
-from whyoom.experiments.files import Files
-from whyoom.experiments.patches import RULES
-from whyoom.experiments.patches.source import Lead, Line, Source, Unpatchable
-from whyoom.experiments.unified_diff import diff
+from whyoom.base.errors import WhyoomError
+from whyoom.cures.patches import RULES
+from whyoom.cures.patches.source import Lead, Line, Source, Unpatchable
+from whyoom.experiments.fix.files import Files
+from whyoom.experiments.fix.unified_diff import diff
 
 
 def offers(cause, content, holder="", words=""):

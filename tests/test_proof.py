@@ -2,8 +2,8 @@
 
 import pytest
 
-from whyoom.experiments.proof import Spoiled, printed, prove
-from whyoom.experiments.proof.results import Origin, Results, Series
+from whyoom.experiments.fix.proof import Spoiled, printed, prove
+from whyoom.experiments.fix.proof.results import Origin, Results, Series
 
 
 def results(text="", losses=(), cut_short=None, origin=Origin.STDOUT):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from whyoom.experiments.proof import prove, saved
-from whyoom.experiments.proof.results import Results
+from whyoom.experiments.fix.proof import prove, saved
+from whyoom.experiments.fix.proof.results import Results
 
 VALUES = np.linspace(-1, 1, 64, dtype="float32").reshape(8, 8)
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 from bench import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
 
+from whyoom.base.units import format_ranks
 from whyoom.ledger.ranks import RankState, first_to_fail
-from whyoom.units import format_ranks
 
 SCRIPT = JOBS / "ranks.py"
 

@@ -6,7 +6,7 @@ import pynvml
 import pytest
 from bench import JOBS, MIB, cuda_python
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 
 pytestmark = pytest.mark.gpu
 CUDA = JOBS / "cuda"

@@ -7,11 +7,11 @@ import shutil
 import pytest
 from bench import JOBS, Bench
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.ledger.run import Run
+from whyoom.observe.supervisor import folder
 from whyoom.record import journal, reader
-from whyoom.report.build import build
-from whyoom.supervisor import folder
+from whyoom.report.build.run import build
 
 
 @pytest.fixture(scope="module")

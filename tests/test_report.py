@@ -5,7 +5,7 @@ import pty
 import pytest
 from bench import ROOT, SCHEMA, WHYOOM
 
-from whyoom.causes.catalogue import catalogue
+from whyoom.diagnose.catalogue import catalogue
 from whyoom.report import reference, terminal
 from whyoom.report.model import Failure, Finding, Outcome, Pool, Report, Where, json_schema
 

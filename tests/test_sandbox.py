@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from bench import AS_A_USER, JOBS, WHYOOM, marked_line, require
 
-from whyoom.supervisor.trial import mirror
+from whyoom.trial.sandbox import mirror
 
 TRAINS = """
     import ctypes, os, shutil, subprocess

@@ -16,7 +16,7 @@ from bench import GIB, MIB, ROOT, require
 from whyoom.ledger.process import Process
 from whyoom.record.events import AnyEvent, Device, DeviceLayout, Header, Layout, Refusal, Site, VirtualCard
 from whyoom.record.reader import Events
-from whyoom.supervisor.trial.books import Books
+from whyoom.trial.card import VirtualCards
 
 NATIVE, DRIVERS = ROOT / "src" / "whyoom" / "native", ROOT / "tests" / "native"
 THREADS, CONTEXT = range(4), 100 * MIB
@@ -34,7 +34,7 @@ class Played:
     printed: object
     complaints: str
     images: list[Events]  # the driver's own comes first
-    books: Books
+    books: VirtualCards
 
 
 @functools.cache
@@ -79,7 +79,7 @@ def images_in(folder):
 
 
 def run(program, scene, folder):
-    books = Books(folder, VirtualCard("t4", GIB, CONTEXT, 4))
+    books = VirtualCards(folder, VirtualCard("t4", GIB, CONTEXT, 4))
     environment = {"PATH": os.environ["PATH"], "WHYOOM_RECORDING": folder, "WHYOOM_CARD": folder / "books"}
     environment |= dict.fromkeys(("ASAN_OPTIONS", "TSAN_OPTIONS"), "allocator_may_return_null=1:atexit_sleep_ms=0")
     command = [*without_random_addresses(), program, scene]

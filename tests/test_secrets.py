@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from bench import STEADY, WHYOOM
 
-from whyoom.redaction import redact_code, redact_command, redact_message
+from whyoom.base.redaction import redact_code, redact_command, redact_message
 
 HEX = "0f3a" * 10
 

@@ -15,7 +15,7 @@ import pytest
 from bench import GIB, MIB
 from torch_snapshots import Allocator, explained, pprof, stack
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.importers import profile, snapshot
 from whyoom.importers.snapshot import contents
 

@@ -15,23 +15,23 @@ from pathlib import Path
 
 import pytest
 from bench import JOBS, MIB, STEADY, WHYOOM, require, wait_until
+from whyoom.experiments.fix.trials import Bounds
+from whyoom.experiments.sweep.order import Order
 
 from whyoom.cli import main
 from whyoom.experiments.sweep.account import account
-from whyoom.experiments.sweep.fingerprint import fingerprint
 from whyoom.experiments.sweep.grid import Axis, fill, parse_axes
 from whyoom.experiments.sweep.growth import per_step
 from whyoom.experiments.sweep.largest import Hunt
-from whyoom.experiments.sweep.order import Order
 from whyoom.experiments.sweep.search import Verdict, best, next_to_try
 from whyoom.experiments.sweep.shape import legs, line_through, shape_of
 from whyoom.experiments.sweep.template import Template
-from whyoom.experiments.trials import Bounds
+from whyoom.observe.supervisor.supervise import Options
 from whyoom.report.model import Growth, Outcome, Pool, Report
-from whyoom.report.sweep_model import Cell
-from whyoom.report.sweep_table import table, to_csv
-from whyoom.supervisor.supervise import Options
-from whyoom.supervisor.trial import Plan
+from whyoom.report.model.sweep import Cell
+from whyoom.report.rows.sweep import table, to_csv
+from whyoom.trial.cache.fingerprint import fingerprint
+from whyoom.trial.sandbox import Plan
 
 VALLEY = JOBS / "valley.py"
 

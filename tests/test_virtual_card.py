@@ -3,7 +3,7 @@
 import pytest
 from bench import GIB, JOBS, MIB, cuda_python
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 
 CUDA = JOBS / "cuda"
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from whyoom.api.loading import load
     from whyoom.api.phases import phase
     from whyoom.api.recording import record
-    from whyoom.errors import WhyoomError
+    from whyoom.base.errors import WhyoomError
     from whyoom.report.model import (
         Estimate,
         FailedOperator,
@@ -67,7 +67,7 @@ _HOMES = {
     "phase": "api.phases",
     "record": "api.recording",
     "why": "api.holders",
-    "WhyoomError": "errors",
+    "WhyoomError": "base.errors",
 }
 
 if not TYPE_CHECKING:

@@ -14,9 +14,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from whyoom.cards import CARDS
+from whyoom.base.cards import CARDS
 from whyoom.record.events import VirtualCard
-from whyoom.supervisor.trial.books import Books
+from whyoom.trial.card import VirtualCards
 
 ROOT = Path(__file__).parents[2]
 JOBS = ROOT / "tests" / "jobs"
@@ -180,7 +180,7 @@ class Bench:
 
     def install_cards(self, folder, total, count=1):
         """Makes virtual cards the bench's own, so that whyoom without --gpu finds them as it finds real ones."""
-        books = Books(folder, VirtualCard("t4", total, CARDS["t4"].context, count))
+        books = VirtualCards(folder, VirtualCard("t4", total, CARDS["t4"].context, count))
         self.environment = books.environment(self.environment)
 
     @contextlib.contextmanager

@@ -11,10 +11,10 @@ from unittest import mock
 import msgspec
 from msgspec import inspect
 
-from whyoom.errors import WhyoomError
-from whyoom.inputs import Unreadable, load
+from whyoom.base.errors import WhyoomError
 from whyoom.record.events import AnyEvent
 from whyoom.report import terminal
+from whyoom.report.build.inputs import Unreadable, load
 from whyoom.report.html import document, to_html
 from whyoom.report.markdown import to_markdown
 from whyoom.report.model import to_json

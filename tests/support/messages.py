@@ -6,8 +6,8 @@ import json
 from whyoom.importers import text
 from whyoom.importers.source import unpacked
 from whyoom.report import terminal
+from whyoom.report.build.text import build
 from whyoom.report.model import to_json
-from whyoom.report.text import build
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 

@@ -9,12 +9,12 @@ import jsonschema
 import msgspec
 from bench import MIB, SCHEMA, Result
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.importers import profile, snapshot
 from whyoom.importers.source import unpacked
 from whyoom.ledger.run import Run
-from whyoom.report.build import build
-from whyoom.report.terminal import show
+from whyoom.report.build.run import build
+from whyoom.report.terminal.run import show
 
 
 @functools.cache

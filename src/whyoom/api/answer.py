@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whyoom.notebooks import letting_go
+from whyoom.base.units import format_size
+from whyoom.libraries.ipython import letting_go
 from whyoom.record.terms import NOTEBOOK
-from whyoom.units import format_size
 
 if TYPE_CHECKING:
-    from whyoom.probe.holders import Holder, Search
+    from whyoom.observe.probe.holders import Holder, Search
 
 _HOW = {
     "itself": "",

@@ -5,12 +5,12 @@ import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 lock = threading.RLock()  # over its arrival and its leaving
 
 if TYPE_CHECKING:
-    from whyoom.probe.probe import Probe
+    from whyoom.observe.probe.probe import Probe
 
 
 def module(name: str) -> Any:
@@ -18,7 +18,7 @@ def module(name: str) -> Any:
         raise WhyoomError("seeing into a process needs Linux")
     package = "_whyoom" if "_whyoom" in sys.modules else "whyoom"
     try:
-        return import_module(f"{package}.probe.{name}")
+        return import_module(f"{package}.observe.probe.{name}")
     except ImportError:
         if package == "_whyoom":
             raise WhyoomError("the `whyoom run` around this job is of another version") from None
@@ -26,5 +26,5 @@ def module(name: str) -> Any:
 
 
 def running() -> "Probe | None":
-    start = sys.modules.get("_whyoom.probe.start") or sys.modules.get("whyoom.probe.start")
+    start = sys.modules.get("_whyoom.observe.probe.start") or sys.modules.get("whyoom.observe.probe.start")
     return getattr(start, "running", None)

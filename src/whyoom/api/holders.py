@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from whyoom.api import guest
 from whyoom.api.answer import describe
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 if TYPE_CHECKING:
-    from whyoom.probe.holders import Search
+    from whyoom.observe.probe.holders import Search
 
 
 class _Answer(str):

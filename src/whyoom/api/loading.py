@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from whyoom import inputs
+from whyoom.report.build import inputs
 from whyoom.report.model import Report
 
 

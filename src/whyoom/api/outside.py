@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 PATIENCE = 30.0  # seconds, for it to start or to end
 
@@ -47,7 +47,7 @@ class Outside:
 def main() -> None:
     import tempfile
 
-    from whyoom.supervisor.watch import Watcher
+    from whyoom.observe.supervisor.watch import Watcher
 
     pid, out = int(sys.argv[1]), sys.argv[2]
     if not out and not os.access(".", os.W_OK):
@@ -58,5 +58,5 @@ def main() -> None:
         except WhyoomError as error:
             pipe.write(os.fsencode(str(error)))
             return
-        pipe.write(os.fsencode(f"{watcher.recording}\0{watcher.run}"))
+        pipe.write(os.fsencode(f"{watcher.folders.recording}\0{watcher.folders.run}"))
     watcher.watch(None)

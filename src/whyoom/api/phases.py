@@ -60,6 +60,6 @@ class phase:
 
 def announce() -> None:
     """Tells the probe, which under `whyoom run` is another copy, and may be of another version."""
-    listeners = sys.modules.get("_whyoom.probe.phases") or sys.modules.get("whyoom.probe.phases")
+    listeners = sys.modules.get("_whyoom.probe.phases")  # the same name in every version
     if listeners and listeners.current:
         listeners.current("/".join(_open)[:LONGEST_NAME])

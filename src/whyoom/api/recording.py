@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from whyoom.api import guest, phases
 from whyoom.api.outside import Outside
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 if TYPE_CHECKING:
-    from whyoom.probe.probe import Probe
+    from whyoom.observe.probe.probe import Probe
     from whyoom.report.model import Report
 
 
@@ -125,7 +125,7 @@ def _say(message: str) -> None:
 
 def _print(report: Report) -> None:
     """On stderr, as `whyoom run` does; but a notebook would paint that as an error."""
-    from whyoom.report import terminal
+    from whyoom.report.terminal import run as terminal
 
     ipython = sys.modules.get("IPython")
     terminal.show(report, sys.stdout if ipython and ipython.get_ipython() else sys.stderr, more=True)

@@ -7,9 +7,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from whyoom import __version__
+from whyoom.base.errors import CannotStart, describe
 from whyoom.cli.output import complain
-from whyoom.errors import CannotStart, describe
-from whyoom.supervisor import inherited
+from whyoom.observe.supervisor import inherited
 
 BAD_INPUT, OWN_ERROR_IN_RUN = 2, 125  # `run` passes on the job's status, so its own must be a rare one
 

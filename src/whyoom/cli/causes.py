@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from whyoom.causes.catalogue import catalogue
+from whyoom.base.errors import WhyoomError
 from whyoom.cli.output import even_if_closed
-from whyoom.errors import WhyoomError
+from whyoom.diagnose.catalogue import catalogue
 from whyoom.report import reference
 from whyoom.report.terminal import write
 

@@ -7,17 +7,17 @@ from typing import Annotated
 
 import typer
 
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import format_size, parse_size
 from whyoom.cli.output import Files, HtmlOption, JsonOption, MarkdownOption, publish, save_page
-from whyoom.errors import WhyoomError
-from whyoom.experiments.comparison import compare
-from whyoom.experiments.comparison.gate import Allowance
-from whyoom.experiments.comparison.side import side_of
+from whyoom.experiments.diff import compare
+from whyoom.experiments.diff.gate import Allowance
+from whyoom.experiments.diff.side import side_of
 from whyoom.importers.source import STDIN
-from whyoom.inputs import load
-from whyoom.report.diff import show
-from whyoom.report.diff_markdown import to_markdown
-from whyoom.report.diff_model import to_json
-from whyoom.units import format_size, parse_size
+from whyoom.report.build.inputs import load
+from whyoom.report.markdown.diff import to_markdown
+from whyoom.report.model import to_json
+from whyoom.report.terminal.diff import show
 
 GATE_FAILED = 3
 _POOL = re.compile(r"host|shm|[a-z]+:[0-9]+")

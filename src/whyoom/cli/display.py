@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from whyoom.base.errors import WhyoomError
 from whyoom.cli.output import even_if_closed
-from whyoom.errors import WhyoomError
-from whyoom.report.live import Frame, Log, Screen
 from whyoom.report.terminal import MOST_WIDTH, encodable, takes_colour, write
+from whyoom.report.terminal.live import Frame, Log, Screen
 
 INTERVAL, SHARE_OF_THE_TIME = 1.0, 0.1  # the job may want that core
 

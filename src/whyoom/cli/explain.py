@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from whyoom.cli.output import Files, HtmlOption, JsonOption, MarkdownOption, deliver, deliver_page
-from whyoom.inputs import load
+from whyoom.report.build.inputs import load
 
 
 def explain(

@@ -5,18 +5,20 @@ from typing import Annotated
 
 import typer
 
-from whyoom.cli import report_files, trial
-from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import redact_code
+from whyoom.cli import report_files
+from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, card_of, limit_of, seconds_of
 from whyoom.cli.output import HtmlOption, JsonOption, OutOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
-from whyoom.errors import WhyoomError
-from whyoom.redaction import redact_code
-from whyoom.report import fix as view
-from whyoom.report.fix_model import to_json
-from whyoom.supervisor.supervise import Options
-from whyoom.supervisor.trial import Plan
-from whyoom.supervisor.trial.sandbox import Mechanism
-from whyoom.units import parse_duration
+from whyoom.experiments.fix import conduct
+from whyoom.experiments.fix.measured import Trials
+from whyoom.observe.supervisor.supervise import Options
+from whyoom.report.model import to_json
+from whyoom.report.terminal import fix as view
+from whyoom.trial.runner import Interrupted
+from whyoom.trial.sandbox.choice import Mechanism
+from whyoom.trial.spec import Spec
 
 
 def fix(
@@ -39,20 +41,14 @@ def fix(
     online: Annotated[bool, typer.Option("--online", help="Let the trials read from the network.")] = False,
 ) -> None:
     """Try cures in sandboxed trials, measure them, and keep those that help."""
-    # LibCST takes a third of a second to import, which no other verb should pay.
-    from whyoom.experiments import fix as experiment
-    from whyoom.experiments.trials import Bounds, Interrupted, Trials
-
     if not command:
         raise WhyoomError("no command to fix; try: whyoom fix train.py")
-    memory = None if gpu_memory is None else size_of("--gpu-memory", gpu_memory)
-    on_cards = trial.plan(gpu, memory, None, False)
-    plan = Plan(on_cards.card if on_cards else None, sandbox, online, compared=on_cards is None)
-    bounds = Bounds(steps, trial.seconds(plan) if duration is None else parse_duration(duration))
-    options = Options(None if limit is None else size_of("--limit", limit), remedies=remedies_for([]))
+    card = card_of(gpu, gpu_memory)
+    options = Options(limit_of(limit), steps, seconds_of(duration, card), remedies_for([]))
+    spec = Spec(command, options, card, sandbox, online, captured=True, compared=card is None)
     report_files.check((json, html), report_files.named_in(command))
     try:
-        report, content = experiment.fix(Trials(command, out, options, plan), bounds, apply, complain)
+        report, content = conduct.fix(Trials(spec, out, complain), apply)
     except Interrupted as interruption:
         complain("interrupted; nothing was changed")
         die_by(interruption.signal)

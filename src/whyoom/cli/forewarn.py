@@ -4,12 +4,13 @@ import shlex
 import time
 from pathlib import Path
 
-from whyoom.causes.leaks import forecast, is_imminent
 from whyoom.cli.output import complain
+from whyoom.diagnose.evidence.leaks import forecast, is_imminent
 from whyoom.ledger.run import Run
 from whyoom.ledger.trend import trends
 from whyoom.record import reader
 from whyoom.record.events import CardSample, Device, Pass, Reserved, Sample
+from whyoom.report.wording import phrase
 
 FIRST_SECONDS, LATER, MOST_SECONDS = 3.0, 0.25, 300.0  # each check comes that much further into the run
 SHARE_OF_THE_TIME = 0.005
@@ -40,4 +41,4 @@ class Forewarner:
     def _warning(self) -> str | None:
         run = Run(reader.read(self._run, only=(Sample, Pass, Device, Reserved, CardSample)))
         soonest = sorted(filter(is_imminent, trends(run).values()), key=lambda trend: trend.seconds_left)
-        return forecast(run, soonest[0]) if soonest else None
+        return phrase("forecast", forecast=forecast(run, soonest[0])) if soonest else None

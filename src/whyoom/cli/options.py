@@ -4,8 +4,11 @@ from typing import Annotated
 
 import typer
 
-from whyoom.errors import WhyoomError
-from whyoom.units import MIB, format_size, parse_size
+from whyoom.base.cards import CARDS, parse_cards
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import MIB, format_size, parse_duration, parse_size
+from whyoom.record.events import VirtualCard
+from whyoom.trial.spec import default_seconds
 
 CommandArgument = Annotated[
     list[str] | None, typer.Argument(metavar="COMMAND", help="A leading x.py runs under `python`.")
@@ -19,3 +22,26 @@ def size_of(option: str, text: str) -> int:
     if size < MIB and text.strip().replace(".", "").isdigit():
         raise WhyoomError(f"{option} {text} would be {format_size(size)}; add a unit, as in {text.strip()}GiB")
     return size
+
+
+def limit_of(text: str | None) -> int | None:
+    return None if text is None else size_of("--limit", text)
+
+
+def card_of(gpu: str | None, memory: str | None) -> VirtualCard | None:
+    if gpu is None:
+        refuse_without_a_card("--gpu-memory", memory)
+        return None
+    name, count = parse_cards(gpu)
+    total = CARDS[name].total if memory is None else size_of("--gpu-memory", memory)
+    return VirtualCard(name, total, CARDS[name].context, count)
+
+
+def refuse_without_a_card(option: str, given: object) -> None:
+    if given:
+        raise WhyoomError(f"{option} is for a virtual card; name one too, as in --gpu a100-40gb")
+
+
+def seconds_of(duration: str | None, card: VirtualCard | None) -> float:
+    """For a trial."""
+    return default_seconds(card) if duration is None else parse_duration(duration)

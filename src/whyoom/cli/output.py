@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn, TextIO, TypeV
 
 import typer
 
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import redact_code, redacted
 from whyoom.cli import report_files
-from whyoom.errors import WhyoomError
-from whyoom.redaction import redact_code, redacted
-from whyoom.report import terminal
 from whyoom.report.markdown import to_markdown
 from whyoom.report.model import Report, to_json
-from whyoom.report.page import harmless
+from whyoom.report.shown import harmless
+from whyoom.report.terminal import run as terminal
 
 if TYPE_CHECKING:
     from whyoom.ledger.run import Run

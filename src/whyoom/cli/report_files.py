@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 _HEAD_BYTES = 4096

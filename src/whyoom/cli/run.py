@@ -3,13 +3,25 @@
 import re
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from whyoom.cli import report_files, trial
+from whyoom.base.errors import WhyoomError, describe
+from whyoom.base.units import format_size
+from whyoom.cli import report_files
 from whyoom.cli.forewarn import Forewarner
-from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
+from whyoom.cli.options import (
+    CommandArgument,
+    GpuMemoryOption,
+    LimitOption,
+    card_of,
+    limit_of,
+    refuse_without_a_card,
+    seconds_of,
+    size_of,
+)
 from whyoom.cli.output import (
     Files,
     HtmlOption,
@@ -22,18 +34,17 @@ from whyoom.cli.output import (
     die_by,
 )
 from whyoom.cli.settings import remedies_for
-from whyoom.errors import WhyoomError, describe
-from whyoom.ledger.lines import chief_places
 from whyoom.ledger.run import Run
+from whyoom.observe.remedies import REMEDIES
+from whyoom.observe.supervisor import folder, launch
+from whyoom.observe.supervisor.supervise import Options, Supervised, Supervisor
+from whyoom.observe.supervisor.surroundings import Surroundings
 from whyoom.record.events import Task
-from whyoom.redaction import printable
-from whyoom.remedies import REMEDIES
-from whyoom.report.build import build, places, quote
+from whyoom.report.build.run import build_and_quote
 from whyoom.report.model import Report
-from whyoom.supervisor.sources import read_lines
-from whyoom.supervisor.supervise import Options, Supervisor
-from whyoom.supervisor.trial.sandbox import Mechanism
-from whyoom.units import format_size, parse_duration
+from whyoom.trial.runner import run_trial, supervise
+from whyoom.trial.sandbox.choice import Mechanism
+from whyoom.trial.spec import Spec
 
 OVER_BUDGET = 3
 POOLS = re.compile(r"host|shm|cuda:[0-9]+")
@@ -69,26 +80,25 @@ def run(
     online: Annotated[bool, typer.Option("--online", help="Let a job under --gpu read from the network.")] = False,
 ) -> int:
     """Run a command as it is, record its memory, and explain it."""
-    plan = trial.plan(gpu, None if gpu_memory is None else size_of("--gpu-memory", gpu_memory), sandbox, online)
-    by_default = trial.seconds(plan) if plan else None
-    options = Options(
-        None if limit is None else size_of("--limit", limit),
-        steps,
-        by_default if duration is None else parse_duration(duration),
-        remedies_for(remedy or []),
-    )
+    card = card_of(gpu, gpu_memory)
+    if card is None:
+        refuse_without_a_card("--sandbox", sandbox)
+        refuse_without_a_card("--online", online)
+    seconds = seconds_of(duration, card) if card or duration is not None else None
+    options = Options(limit_of(limit), steps, seconds, remedies_for(remedy or []))
     budgets = [_parse_budget(text) for text in budget or ()]
     files = Files(json, markdown, html).checked(*report_files.named_in(command or []))
-    supervisor = Supervisor(command or [], out, options, plan)
-    end = supervisor.supervise() if plan else supervisor.supervise(Forewarner(supervisor.recording, supervisor.run))
+    if card:
+        job = run_trial(Spec(command or [], options, card, sandbox or Mechanism.AUTO, online), out, complain).job
+    else:
+        job = _run_as_it_is(launch.resolve(command or []), out, options)
+    end = job.end
     succeeded = end.stopped_by in ("steps", "time") or end.exit_code == 0
     status = 0 if succeeded else end.exit_code or 0
     try:
-        recorded = Run(supervisor.read_back(end))
-        if plan and trial.measure_need(recorded, command or [], supervisor.run, options, plan):
-            recorded = Run(supervisor.read_back(end))
-        report = _report(supervisor, recorded)
-        _deliver(report, files, supervisor.launch.task)
+        recorded = Run(job.read())
+        report = build_and_quote(recorded, job.folders.recording)
+        _deliver(report, files, recorded.launch.task)
         if succeeded and _over_budget(report, budgets):
             status = OVER_BUDGET
         try:
@@ -101,7 +111,7 @@ def run(
         message = (
             str(error)
             if isinstance(error, WhyoomError)
-            else f"the report failed ({describe(error)}); the recording is in {supervisor.recording}"
+            else f"the report failed ({describe(error)}); the recording is in {job.folders.recording}"
         )
         if succeeded and (budgets or json or markdown):
             raise WhyoomError(message) from None
@@ -109,6 +119,11 @@ def run(
     if end.signal and not succeeded:
         die_by(end.signal)
     return status
+
+
+def _run_as_it_is(command: list[str], out: Path | None, options: Options) -> Supervised:
+    folders = folder.create(out, command)
+    return supervise(Supervisor(command, folders, options, Surroundings(command)), Forewarner(*folders))
 
 
 def _deliver(report: Report, files: Files, task: Task | None) -> None:
@@ -125,17 +140,6 @@ def _parse_budget(text: str) -> tuple[str | None, int]:
     if equals and not POOLS.fullmatch(pool.strip()):
         raise WhyoomError(f"--budget knows no pool {pool!r}; the pools are host, shm, cuda:0, cuda:1 and so on")
     return pool.strip() or None, size_of("--budget", size)
-
-
-def _report(supervisor: Supervisor, recorded: Run) -> Report:
-    report = build(recorded, printable(str(supervisor.recording)))
-    wanted = {(where.file, where.line) for where in places(report)} | chief_places(recorded)
-    sources = read_lines(wanted, supervisor.launch)
-    for source in sources:
-        supervisor.recorder.write(source, "head")
-        recorded.sources[source.file, source.line] = source.text
-    quote(report, sources)
-    return report
 
 
 def _over_budget(report: Report, budgets: list[tuple[str | None, int]]) -> bool:

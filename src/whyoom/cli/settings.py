@@ -1,26 +1,31 @@
 """`[tool.whyoom]` in the project's pyproject.toml."""
 
 import os
-import sys
 from pathlib import Path
 
+import msgspec
+
+from whyoom.base.errors import WhyoomError
 from whyoom.cli.output import complain
-from whyoom.errors import WhyoomError
-from whyoom.remedies import parse_remedies
+from whyoom.observe.remedies import Remedies, parse_remedies
 
 NO_REMEDIES = "none"
 _EXAMPLE = 'remedies = ["paced-gc"]'
 
 
-def remedies_for(asked: list[str]) -> tuple[str, ...]:
+class _Settings(msgspec.Struct, forbid_unknown_fields=True):
+    remedies: list[str] = []
+
+
+def remedies_for(asked: list[str]) -> Remedies:
     """The project's remedies and then those of the command line, where `none` leaves the project's out."""
     names = [name.strip() for each in asked for name in each.split(",")]
     own = parse_remedies([name for name in names if name != NO_REMEDIES])
     file = None if NO_REMEDIES in names else _project_file()
-    kept = _remedies_in(file) if file else []
+    kept = _remedies_in(file) if file else {}
     if kept:
         complain(f"applying {', '.join(kept)}, from [tool.whyoom] in {file}")
-    return tuple(dict.fromkeys(kept + own))
+    return {**kept, **own}
 
 
 def _project_file() -> Path | None:
@@ -37,30 +42,21 @@ def _project_file() -> Path | None:
     return None
 
 
-def _remedies_in(file: Path) -> list[str]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
+def _remedies_in(file: Path) -> Remedies:
+    place = f"[tool.whyoom] in {file}"
     try:
         content = file.read_bytes()
         if b"whyoom" not in content.replace(b"\0", b""):  # a file that is not for us, broken or not, stops no job
-            return []
-        tools = tomllib.loads(content.decode("utf-8-sig")).get("tool")
+            return {}
+        tools = msgspec.toml.decode(content.decode("utf-8-sig")).get("tool")
+        settings = msgspec.convert(tools.get("whyoom", {}) if isinstance(tools, dict) else {}, _Settings)
     except OSError as error:
         complain(f"cannot read {file} ({error.strerror}), so any [tool.whyoom] in it is ignored")
-        return []
+        return {}
     except UnicodeDecodeError:
         raise WhyoomError(f"{file} is not UTF-8, which TOML must be") from None
-    except tomllib.TOMLDecodeError as error:
+    except msgspec.ValidationError as error:
+        raise WhyoomError(f"{place}: {error}; its one setting is like {_EXAMPLE}") from None
+    except msgspec.DecodeError as error:
         raise WhyoomError(f"{file} is not valid TOML: {error}") from None
-    table, place = tools.get("whyoom", {}) if isinstance(tools, dict) else {}, f"[tool.whyoom] in {file}"
-    if not isinstance(table, dict):
-        raise WhyoomError(f"{place} must be a table, with a line like {_EXAMPLE}")
-    if unknown := sorted(set(table) - {"remedies"}):
-        raise WhyoomError(f"{place} knows no {unknown[0]!r}; its one setting is like {_EXAMPLE}")
-    names = table.get("remedies", [])
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise WhyoomError(f"{place}: `remedies` must be a list of names, like {_EXAMPLE}")
-    return parse_remedies(names, place)
+    return parse_remedies(settings.remedies, place)

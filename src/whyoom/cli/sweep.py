@@ -10,29 +10,30 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from whyoom.cli import report_files, trial
-from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, size_of
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import redact_code
+from whyoom.cli import report_files
+from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, card_of, limit_of, seconds_of
 from whyoom.cli.output import HtmlOption, JsonOption, MarkdownOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
-from whyoom.errors import WhyoomError
-from whyoom.experiments.sweep import cluster
 from whyoom.experiments.sweep.conduct import Conductor
 from whyoom.experiments.sweep.grid import Axis, Values, combinations, fill, parse_axes
-from whyoom.experiments.sweep.order import Order, run_here
-from whyoom.experiments.sweep.store import Store
 from whyoom.experiments.sweep.template import Template
-from whyoom.experiments.trials import Bounds, Interrupted
-from whyoom.redaction import redact_code
-from whyoom.report import sweep as view
-from whyoom.report.page import harmless
-from whyoom.report.sweep_model import Sweep, to_json
-from whyoom.report.sweep_table import to_csv
+from whyoom.observe.supervisor import folder, launch
+from whyoom.observe.supervisor.supervise import Options
+from whyoom.report.markdown.sweep import to_markdown
+from whyoom.report.model import to_json
+from whyoom.report.model.sweep import Sweep
+from whyoom.report.rows.sweep import to_csv
+from whyoom.report.shown import harmless
+from whyoom.report.terminal import sweep as view
 from whyoom.report.terminal import takes_colour
-from whyoom.supervisor import folder, launch
-from whyoom.supervisor.supervise import Options
-from whyoom.supervisor.trial import Plan
-from whyoom.supervisor.trial.sandbox import Mechanism
-from whyoom.units import parse_duration
+from whyoom.trial import cluster
+from whyoom.trial.cache import Cache
+from whyoom.trial.runner import Interrupted
+from whyoom.trial.sandbox.choice import Mechanism
+from whyoom.trial.spec import Spec
+from whyoom.trial.worker import Order, run_here
 
 MARGIN = "5%"  # over twice the virtual card's usual error, and above what the host's peak moves by itself
 _WIPE = "\r\x1b[K"
@@ -83,27 +84,22 @@ def sweep(
     remedies = functools.cache(lambda *names: remedies_for([*names]))  # it tells of the project's own only once
 
     def order_for(values: Values) -> Order:
-        memory = None if gpu_memory is None else size_of("--gpu-memory", fill(gpu_memory, values))
-        on_cards = trial.plan(gpu and fill(gpu, values), memory, None, False)
-        plan = Plan(on_cards.card if on_cards else None, sandbox, online)
-        options = Options(
-            None if limit is None else size_of("--limit", fill(limit, values)),
-            remedies=remedies(*(fill(name, values) for name in remedy or ())),
-        )
-        bounds = Bounds(steps, trial.seconds(plan) if duration is None else parse_duration(duration))
-        job = template.command_for(values), template.environment_for(values), template.secrets_for(values)
-        return Order(template.shown(values), *job, folder.working_folder(), options, plan, bounds)
+        card = card_of(gpu and fill(gpu, values), gpu_memory and fill(gpu_memory, values))
+        applied = remedies(*(fill(name, values) for name in remedy or ()))
+        options = Options(limit_of(limit and fill(limit, values)), steps, seconds_of(duration, card), applied)
+        spec = Spec(template.command_for(values), options, card, sandbox, online)
+        return Order(spec, template.environment_for(values), template.secrets_for(values), folder.working_folder())
 
     ends = [Axis(axis.name, [axis.text(0), axis.text(-1)]) if axis is searched else axis for axis in axes]
     for order in map(order_for, combinations(ends)):  # so that no mistake waits for its cell
         if ray is None and "PATH" not in order.environment:
-            launch.resolve(order.command)
+            launch.resolve(order.spec.command)
     report_files.check((json, markdown, html, csv), report_files.named_in(command))
     try:
-        with contextlib.nullcontext(run_here) if ray is None else cluster.connect(ray) as runner:
+        with contextlib.nullcontext(run_here) if ray is None else cluster.connect(ray) as workers:
             _interrupt_on_signals()
             meanwhile = functools.partial(_tell, end="\r")
-            conductor = Conductor(template, order_for, Store(out, command), runner, ray, _tell, meanwhile)
+            conductor = Conductor(template, order_for, Cache(out, command), workers, ray, _tell, meanwhile)
             report = conductor.largest(searched, spare) if searched else conductor.every_cell()
     except Interrupted as interruption:
         _tell("interrupted; the same command resumes the sweep")
@@ -112,7 +108,7 @@ def sweep(
         if sys.stderr and takes_colour(sys.stderr):
             sys.stderr.write(_WIPE)
         raise
-    publish(report, sys.stdout, view.show, (json, to_json), (markdown, view.to_markdown), (csv, to_csv))
+    publish(report, sys.stdout, view.show, (json, to_json), (markdown, to_markdown), (csv, to_csv))
     save_page(html, lambda: _page(report))
 
 

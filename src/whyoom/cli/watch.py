@@ -10,19 +10,18 @@ from typing import Annotated
 
 import typer
 
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import printable
+from whyoom.base.units import parse_duration
 from whyoom.cli.display import displayed
 from whyoom.cli.output import Files, HtmlOption, JsonOption, MarkdownOption, OutOption, complain, deliver, deliver_page
-from whyoom.errors import WhyoomError
-from whyoom.inputs import Loaded, load
 from whyoom.ledger.course import courses
+from whyoom.observe.supervisor import follow
+from whyoom.observe.supervisor.watch import Watcher
 from whyoom.record import reader
-from whyoom.redaction import printable
-from whyoom.report.build import places, quote
-from whyoom.report.live import Frame
-from whyoom.supervisor import follow
-from whyoom.supervisor.sources import read_lines
-from whyoom.supervisor.watch import Watcher
-from whyoom.units import parse_duration
+from whyoom.report.build.inputs import Loaded, load
+from whyoom.report.build.quoting import quote
+from whyoom.report.terminal.live import Frame
 
 PAUSE = 0.1
 GONE_AFTER = 3.0  # seconds of silence; in another container, a live supervisor's pid looks dead
@@ -52,10 +51,10 @@ def watch(
     else:
         watcher = Watcher(pid or 0, out)
         complain(f"watching {pid}; {_LEAVING}")
-        with displayed(lambda: _frame(watcher.run, time.monotonic()), sys.stdout) as refresh:
+        with displayed(lambda: _frame(watcher.folders.run, time.monotonic()), sys.stdout) as refresh:
             watcher.watch(seconds, refresh)
-        loaded = load(watcher.run)
-        loaded.report.recording = printable(str(watcher.recording))
+        loaded = load(watcher.folders.run)
+        loaded.report.recording = printable(str(watcher.folders.recording))
     deliver(loaded.report, sys.stdout, files, more=True)
     deliver_page(html, loaded.report, loaded.run)
 
@@ -92,7 +91,5 @@ def _quoted(folder: Path, drawn: bool = False) -> Loaded:
     """A run records its source lines only at its end."""
     report, run = loaded = load(folder, drawn)
     if run:
-        quote(
-            report, read_lines({(where.file, where.line) for where in places(report) if not where.source}, run.launch)
-        )
+        quote(report, run, keep=False)
     return loaded

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from whyoom.errors import WhyoomError
-from whyoom.units import GIB, KIB, MIB, format_size
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import GIB, KIB, MIB, format_size
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

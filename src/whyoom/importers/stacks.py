@@ -1,12 +1,12 @@
 """What snapshots and profiles share: call stacks turned into sites, and the recording around them."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.importers.source import STDIN
+from whyoom.libraries.paths import guess_library
 from whyoom.record.events import Event, Framework, Launch, Name, Notice, Site
 from whyoom.record.reader import Events, Recording
 
@@ -14,14 +14,6 @@ MOST_FRAMES = 512  # Python frames of one stack, from the innermost
 MOST_NAME = 1024  # characters; a longer path keeps its end
 MOST_DEVICES = 256
 MOST_FOLDERS = 64  # of libraries; a job has two or three
-
-# Libraries that are not under site-packages: the standard one on Windows, and frameworks built from source.
-_LIBRARY = re.compile(
-    r"(?:^|/)(?:(?:python\d*|\w*conda\d*|\w*forge\d*|envs/[^/]+|cpython-[^/]+)/lib/"
-    r"|torch/(?=(?:nn|optim|autograd|utils|cuda|amp|distributed|_\w+)/|(?:_tensor|functional|serialization)\.py)"
-    r"|jax/(?=_src/))",
-    re.IGNORECASE,
-)
 
 
 class Unreadable(Exception):
@@ -71,7 +63,7 @@ class Sites:
             for (parent, frame), site in self._sites.items()
         ]
         files = {frame.file for _, frame in self._sites}
-        folders = sorted({file[: found.end()] for file in files if (found := _LIBRARY.search(file))})
+        folders = sorted({folder for file in files if (folder := guess_library(file))})
         return [
             *sites,
             *(Name(number, text) for text, number in names.items()),

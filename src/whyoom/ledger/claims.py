@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from whyoom.ledger.finalized import dead_in
-from whyoom.ledger.process import Place, Process, key_of
+from whyoom.ledger.looks import key_of
+from whyoom.ledger.process import Process
+from whyoom.ledger.sites import Place
 from whyoom.record.events import Block, Finalized, Holding, Layout, Look, Queue
 from whyoom.record.terms import BACKWARD, BETWEEN, FORWARD, LOAD, LOSS, MALLOC
 
@@ -48,8 +50,12 @@ class Held:
         return max(sizes, key=sizes.__getitem__, default=0)
 
     @property
+    def history(self) -> list[tuple[Look, Holding]]:
+        return self.process.looks.history(self.holding)
+
+    @property
     def origin(self) -> Place | None:
-        return self.process.place(self.site)
+        return self.process.sites.place(self.site)
 
 
 class Claims:
@@ -78,7 +84,7 @@ class Claims:
                 for serial in blocks.keys() & holding.blocks:
                     if not self._is_outdated(look, holding, blocks[serial]):
                         self._give(blocks.pop(serial), holding)
-        for queue in reversed(process.queues):
+        for queue in reversed(process.events.all(Queue)):
             self._fill(queue, blocks)
         self._infer(list(blocks.values()))
 
@@ -104,7 +110,7 @@ class Claims:
     def _entry(self, holding: Holding) -> Held:
         key = key_of(holding)
         if key not in self._held:
-            self._held[key] = Held(self._process, self._process.best_named(holding))
+            self._held[key] = Held(self._process, self._process.looks.best_named(holding))
         return self._held[key]
 
     def _fill(self, queue: Queue, blocks: dict[int, Block]) -> None:
@@ -117,7 +123,8 @@ class Claims:
             for block in alike[: queue.slots + IN_PASSING if queue.slots else None]:
                 self._count(blocks.pop(block.serial), "loader")
                 taken.append(block)
-        self.queued += [(queue, taken)] * bool(taken)
+        if taken:
+            self.queued.append((queue, taken))
 
     def _is_outdated(self, look: Look, holding: Holding, block: Block) -> bool:
         """Who had a block in the middle of the pass that made it says little about who kept it afterwards."""
@@ -144,13 +151,15 @@ class Claims:
             held.carried += block.resident
 
     def _has_graph(self, block: Block) -> bool:
-        born_in = self._process.pass_at(block.tick)
+        born_in = self._process.passes.at(block.tick)
         return block.stage in (FORWARD, LOSS) and born_in is not None and born_in.graph
 
     def _awaits_backward(self, block: Block) -> bool:
         """Such a block may be saved where no look can see it, as a checkpoint's inputs are."""
-        born_in = self._process.pass_at(block.tick)
-        return block.step == self._layout.step and born_in is not None and not self._process.is_never_used(born_in)
+        born_in = self._process.passes.at(block.tick)
+        return (
+            block.step == self._layout.step and born_in is not None and not self._process.passes.is_never_used(born_in)
+        )
 
     def _missing(self, role: str) -> Counter[int]:
         """By size. Gradients are made anew in each step, at the same site as temporaries, and in JAX all state is."""
@@ -171,7 +180,7 @@ class Claims:
             was_looked_at = block.tick < self._last_look or not block.tick
             if block.dtype is None and (was_looked_at or block.stage not in (LOAD, BETWEEN)):
                 self._count(block, "workspace")
-            elif roles := [role for role in list(missing)[block.stage != BACKWARD :] if missing[role][block.size] > 0]:
+            elif roles := [role for role in _may_be(block) if missing[role][block.size] > 0]:
                 missing[roles[0]][block.size] -= 1
                 self._count(block, OWNERS[roles[0]])
             elif block.site and block.site in input_sites and block.tick + 1 >= self._layout.tick:
@@ -184,6 +193,10 @@ class Claims:
                     owner = "activations"
                 self._count(block, owner)
                 self.unclaimed.append((block, owner))
+
+
+def _may_be(block: Block) -> tuple[str, ...]:
+    return ("gradient", "parameter", "optimizer") if block.stage == BACKWARD else ("parameter", "optimizer")
 
 
 def _as_of(time: float, look: Look) -> Look:

@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from whyoom.base.units import MIB
 from whyoom.record.events import CardSample, CardUsage
-from whyoom.units import MIB
 
 LAG = 0.25  # a change may show only in a sample this much later
 MOST_OF_NOBODY = 64 * MIB  # the driver uses a little on a card without charging it to any process

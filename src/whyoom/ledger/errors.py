@@ -11,7 +11,7 @@ _OF_OTHER_ALLOCATORS = {"cupy.cuda.memory.OutOfMemoryError"}  # it is a MemoryEr
 def trouble_of(exit: Exit | None) -> Trouble | None:
     if exit is None:
         return None
-    return next(filter(None, map(_trouble, exit.raised)), exit.sign)
+    return next(filter(None, map(_trouble, exit.raised)), exit.trouble)
 
 
 def is_an_echo(exit: Exit) -> bool:

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from whyoom.ledger.driver import LAG, Driver
 from whyoom.ledger.errors import trouble_of
+from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Moment, Part
 from whyoom.ledger.readings import Reading
-from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Block, CardSample, Device, DeviceLayout, Exit, Sample, Shortage
 from whyoom.record.reader import Recording
+from whyoom.record.shows import Shows
 
 MOST_CAP = 0.99  # of the card
 NEARLY_AS_HIGH = 0.75  # of the peak
@@ -22,7 +23,7 @@ class Refused:
     """A request that a GPU's allocator could not meet."""
 
     gpu: "Gpu"
-    tenant: Tenant
+    process: GpuProcess
     state: DeviceLayout
     request: Block
     shortage: Shortage | None
@@ -42,11 +43,11 @@ class Refused:
     @property
     def is_raised(self) -> bool:
         """Whether the process ended with this error, given that it is its last refusal."""
-        return trouble_of(self.tenant.exit) == "gpu"
+        return trouble_of(self.process.exit) == "gpu"
 
     @property
     def is_final(self) -> bool:
-        return self.is_raised or not self.tenant.went_on_after(self.state)
+        return self.is_raised or not self.process.went_on_after(self.state)
 
     def retries(self, earlier: "Refused") -> bool:
         """A job may ask again after emptying the cache, and cuDNN asks for several workspaces before it gives up."""
@@ -65,47 +66,47 @@ class Refused:
 
 
 class Gpu:
-    def __init__(self, index: int, tenants: list[Tenant], driver: Driver, least_context: int) -> None:
+    def __init__(self, index: int, processes: list[GpuProcess], driver: Driver, least_context: int) -> None:
         """`least_context` is a virtual card's, which is known even if no sample fell at the right time."""
-        self.index, self.tenants, self.driver, self._least_context = index, tenants, driver, least_context
-        known = tenants[0].device if tenants and tenants[0].device.total else driver.before_launch
+        self.index, self.processes, self.driver, self._least_context = index, processes, driver, least_context
+        known = processes[0].device if processes and processes[0].device.total else driver.before_launch
         self.product: str | None = known.name if known else None
         self.capacity: int | None = known.total if known else None
 
     @property
     def name(self) -> str:
-        return f"{self.tenants[0].device.kind if self.tenants else 'cuda'}:{self.index}"
+        return f"{self.processes[0].device.kind if self.processes else 'cuda'}:{self.index}"
 
     @cached_property
     def refusals(self) -> list[list[Refused]]:
         """Those of each process that had any, in order."""
         return [
-            [Refused(self, tenant, at, at.refused, tenant.shortage_at(at)) for at in tenant.states if at.refused]
-            for tenant in self.tenants
-            if tenant.refused
+            [Refused(self, process, at, at.refused, process.shortage_at(at)) for at in process.states if at.refused]
+            for process in self.processes
+            if process.refused
         ]
 
     @cached_property
     def peak(self) -> Moment:
         """Processes that were alive together count with their own peaks, since allocators keep what they take."""
-        times = [tenant.reserves[-1].time for tenant in self.tenants if tenant.reserves]
+        times = [process.reserves[-1].time for process in self.processes if process.reserves]
         time = max(times or self.driver.times or [0.0], key=self._height)
-        tenants = self._alive(time)
-        parts = [each.part(each.highest, each.most_reserved, each.optional) for each in tenants if each.highest]
-        contexts = sum(map(self.context, tenants))
-        return self._moment(time, parts, sum(tenant.most_reserved for tenant in tenants) + contexts, contexts)
+        processes = self._alive(time)
+        parts = [each.part(each.highest, each.most_reserved, each.optional) for each in processes if each.highest]
+        contexts = sum(map(self.context, processes))
+        return self._moment(time, parts, sum(process.most_reserved for process in processes) + contexts, contexts)
 
     @cached_property
     def own_climb(self) -> Moment:
         """A block may begin at its highest, with what an earlier run of it has left. This is its own top."""
-        if len(self.tenants) != 1 or (highest := self.tenants[0].highest) is None or highest.tick:
+        if len(self.processes) != 1 or (highest := self.processes[0].highest) is None or highest.tick:
             return self.peak
-        (tenant,) = self.tenants
-        own = max((each for each in tenant.states if each.tick), key=lambda each: each.allocated, default=None)
+        (process,) = self.processes
+        own = max((each for each in process.states if each.tick), key=lambda each: each.allocated, default=None)
         if own is None or own.allocated < highest.allocated * NEARLY_AS_HIGH:
             return self.peak
-        context = self.context(tenant)
-        return self._moment(own.time, [tenant.part(own, own.reserved)], own.reserved + context, context)
+        context = self.context(process)
+        return self._moment(own.time, [process.part(own, own.reserved)], own.reserved + context, context)
 
     @property
     def allocated(self) -> int | None:
@@ -114,7 +115,7 @@ class Gpu:
     @property
     def optional(self) -> int:
         """The part of the peak's workspaces that the job could do without."""
-        return sum(tenant.optional for tenant in self._alive(self.peak.time))
+        return sum(process.optional for process in self._alive(self.peak.time))
 
     @property
     def least(self) -> int:
@@ -122,18 +123,18 @@ class Gpu:
 
     @property
     def reserved(self) -> int | None:
-        return sum(tenant.most_reserved for tenant in self._alive(self.peak.time)) if self.peak.parts else None
+        return sum(process.most_reserved for process in self._alive(self.peak.time)) if self.peak.parts else None
 
     def at_refusal(self, refused: Refused) -> Moment:
-        time, tenant = refused.state.time, refused.tenant
-        parts, size = [tenant.part(refused.state, refused.state.reserved)], refused.state.reserved
-        siblings = [each for each in self._alive(time) if each is not tenant]
+        time, process = refused.state.time, refused.process
+        parts, size = [process.part(refused.state, refused.state.reserved)], refused.state.reserved
+        siblings = [each for each in self._alive(time) if each is not process]
         for sibling in siblings:
             state = next((each for each in reversed(sibling.states) if each.time <= time), None)
             if state:
                 parts.append(sibling.part(state, state.reserved))
                 size += state.reserved
-        contexts = sum(map(self.context, (tenant, *siblings)))
+        contexts = sum(map(self.context, (process, *siblings)))
         moment = self._moment(time, parts, size + contexts, contexts)
         if refused.shortage and self.capacity:  # the driver's own figure, from that instant
             late_others = self.driver.others(time + LAG) - moment.ledger.get("other_processes", 0)
@@ -142,48 +143,48 @@ class Gpu:
             moment.close(ledger, total)
         return moment
 
-    def context(self, tenant: Tenant) -> int:
-        return self._contexts[tenant]
+    def context(self, process: GpuProcess) -> int:
+        return self._contexts[process]
 
     @cached_property
-    def _contexts(self) -> dict[Tenant, int]:
-        return {tenant: self._measure_context(tenant) for tenant in self.tenants}
+    def _contexts(self) -> dict[GpuProcess, int]:
+        return {process: self._measure_context(process) for process in self.processes}
 
-    def _measure_context(self, tenant: Tenant) -> int:
+    def _measure_context(self, process: GpuProcess) -> int:
         """What the driver charges it beyond its allocator. Libraries load as the job goes on, so it is the most."""
         found = [self._least_context]
-        for time, used in self.driver.usage(tenant.pid):
-            sharers = [tenant] if self.driver.knows_the_job else self._alive(time)
+        for time, used in self.driver.usage(process.pid):
+            sharers = [process] if self.driver.knows_the_job else self._alive(time)
             reserved = [each.reserved_by(time + LAG) for each in sharers]
-            unsettled = any(-LAG < state.time - time < UNSETTLED_SECONDS for state in tenant.refused)
-            if tenant in sharers and None not in reserved and not unsettled:
+            unsettled = any(-LAG < state.time - time < UNSETTLED_SECONDS for state in process.refused)
+            if process in sharers and None not in reserved and not unsettled:
                 found.append((used - sum(filter(None, reserved))) // len(sharers))
-        for state in tenant.refused[-1:]:
-            shortage, time = tenant.shortage_at(state), state.time
-            if shortage and self.capacity and self.driver.before_launch and self._alive(time) == [tenant]:
+        for state in process.refused[-1:]:
+            shortage, time = process.shortage_at(state), state.time
+            if shortage and self.capacity and self.driver.before_launch and self._alive(time) == [process]:
                 others = max(self.driver.others(time), self.driver.others(time + LAG)) + sum(self._unseen(time))
                 found.append(self.capacity - shortage.free - state.reserved - others)
         return max(found)
 
-    def _alive(self, time: float) -> list[Tenant]:
-        return [tenant for tenant in self.tenants if tenant.first_seen <= time <= tenant.last_seen]
+    def _alive(self, time: float) -> list[GpuProcess]:
+        return [process for process in self.processes if process.first_seen <= time <= process.last_seen]
 
     def _unseen(self, time: float) -> list[int]:
-        """The job's processes on this card whose allocator was not heard."""
-        heard = {tenant.pid for tenant in self.tenants}
-        return [used for pid, used in self.driver.own(time + LAG * bool(heard)).items() if pid not in heard]
+        """The job's processes on this card whose allocator was not tracked."""
+        tracked = {process.pid for process in self.processes}
+        return [used for pid, used in self.driver.own(time + LAG if tracked else time).items() if pid not in tracked]
 
     def _height(self, time: float) -> int:
-        heard = sum(tenant.most_reserved + self.context(tenant) for tenant in self._alive(time))
-        return heard + sum(self._unseen(time))
+        tracked = sum(process.most_reserved + self.context(process) for process in self._alive(time))
+        return tracked + sum(self._unseen(time))
 
-    def _moment(self, time: float, parts: list[Part], heard: int, contexts: int) -> Moment:
+    def _moment(self, time: float, parts: list[Part], tracked: int, contexts: int) -> Moment:
         unseen, others = self._unseen(time), self.driver.others(time)
         ledger = sum((part.owners for part in parts), Counter[str]())
         ledger["context"] = contexts + sum(min(used, self._least_context) for used in unseen)
         ledger["other_processes"] = others
         moment = Moment(self.name, Reading(time, {}, 0, 0), sorted(parts, key=lambda part: -part.live))
-        moment.close(ledger, heard + sum(unseen) + others)
+        moment.close(ledger, tracked + sum(unseen) + others)
         return moment
 
 
@@ -191,25 +192,24 @@ def gpus_of(recording: Recording, libraries: tuple[str, ...]) -> list[Gpu]:
     """The cards that the job used, by the numbers that it used for them."""
     samples, card = recording.supervisor.all(CardSample), recording.launch.card
     last_seen = {usage.pid: sample.time for sample in recording.supervisor.all(Sample) for usage in sample.processes}
-    tenants: dict[str, list[Tenant]] = defaultdict(list)
+    processes: dict[str, list[GpuProcess]] = defaultdict(list)
     for events in recording.images:
         for device in events.all(Device):
-            tenant = Tenant(events, libraries, device, last_seen.get(events.pid, 0))
-            tenant.is_imported = recording.launch.imported is not None
-            tenants[device.uuid or str(device.index)].append(tenant)
+            process = GpuProcess(events, libraries, recording.launch.shows, device, last_seen.get(events.pid, 0))
+            processes[device.uuid or str(device.index)].append(process)
     troubles = {trouble_of(events.last(Exit)) for events in recording.images}
-    shut_out = "gpu-driver" in troubles and not tenants
+    shut_out = "gpu-driver" in troubles and not processes
     in_nvml = [usage.uuid for usage in samples[0].cards] if samples else []
     if shut_out and in_nvml:  # there was no room even for a context, so it must have been the fullest card
-        tenants[min(samples[0].cards, key=lambda usage: usage.total - usage.used).uuid] = []
-    gpus, order = [], list(dict.fromkeys((*in_nvml, *sorted(tenants))))
+        processes[min(samples[0].cards, key=lambda usage: usage.total - usage.used).uuid] = []
+    gpus, order = [], list(dict.fromkeys((*in_nvml, *sorted(processes))))
     for position, uuid in enumerate(order):
         driver = Driver(uuid, samples)
-        if uuid in tenants or driver.knows_the_job:
-            gpus.append(Gpu(position, tenants.get(uuid, []), driver, card.context if card else 0))
+        if uuid in processes or driver.knows_the_job:
+            gpus.append(Gpu(position, processes.get(uuid, []), driver, card.context if card else 0))
     # Where every rank calls its own card cuda:0, they keep the machine's numbers.
-    numbers = [gpu.tenants[0].device.index if gpu.tenants else gpu.index for gpu in gpus]
-    if len(set(numbers)) == len(gpus) or recording.launch.imported:
+    numbers = [gpu.processes[0].device.index if gpu.processes else gpu.index for gpu in gpus]
+    if len(set(numbers)) == len(gpus) or Shows.DRIVER not in recording.launch.shows:
         for gpu, number in zip(gpus, numbers, strict=True):
             gpu.index = number
     return sorted(gpus, key=lambda gpu: gpu.index)

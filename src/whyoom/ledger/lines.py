@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from whyoom.ledger.moment import Moment
-from whyoom.ledger.process import Place
 from whyoom.ledger.run import Run
+from whyoom.ledger.sites import Place
 from whyoom.record.events import Holding
 
 MOST_LINES, MOST_CARDS = 12, 2  # the cards of one job are mostly alike
@@ -27,7 +27,7 @@ class Line:
 
 
 def lines_of(moment: Moment, began_late: bool = False) -> list[Line]:
-    """The largest first. A block with no line of the user's behind it goes to a library's, in a snapshot."""
+    """The largest first."""
     lines: dict[tuple[str, int] | Lack | None, Line] = {}
     for part in moment.parts:
         process = part.process
@@ -37,8 +37,8 @@ def lines_of(moment: Moment, began_late: bool = False) -> list[Line]:
         for block in part.layout.blocks:
             if not block.resident or block.serial not in part.owner_of:
                 continue
-            place = process.place(block.site) or next(iter(process.stack(block.site) * process.is_imported), None)
-            lacks = None if place else _lack(process.stack(block.site), began_late and not block.tick)
+            place = process.allocating_line(block.site)
+            lacks = None if place else _lack(process.sites.stack(block.site), began_late and not block.tick)
             line = lines.setdefault(place[:2] if place else lacks, Line(place, lacks))
             shape = (None, "", block.size) if block.shape is None else (block.shape, block.dtype or "", 0)
             line.owners[part.owner_of[block.serial]] += block.resident

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Part
-from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Block
 
 MOST_OF_THE_MODEL = 0.4  # a module with more is shown by its parts, unless they are all alike
@@ -38,13 +38,13 @@ class Module:
 
 
 def models_of(part: Part) -> list[Module]:
-    tenant = part.process
-    if not isinstance(tenant, Tenant):
+    process = part.process
+    if not isinstance(process, GpuProcess):
         return []
     by_id: dict[int, Module] = {}
     by_address: dict[int, Module] = {}
     # A part of a model may have been called by itself, and belongs under the whole.
-    for model in sorted(tenant.models, key=lambda model: -len(model.modules)):
+    for model in sorted(process.models, key=lambda model: -len(model.modules)):
         for entry in model.modules:
             if entry.id not in by_id:
                 parent = by_id.get(entry.parent)
@@ -52,7 +52,7 @@ def models_of(part: Part) -> list[Module]:
                 by_address.update(dict.fromkeys(entry.weights, module))
                 if parent:
                     parent.children.append(module)
-    for optimizer in tenant.optimizers:
+    for optimizer in process.optimizers:
         for weight, state in optimizer.state:
             by_address.update(dict.fromkeys(state, by_address[weight]) if weight in by_address else {})
     for block in part.layout.blocks:

@@ -3,13 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from heapq import nsmallest
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from whyoom.ledger.claims import Claims, Held
+from whyoom.ledger.passes import Phase
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, own_share
 from whyoom.ledger.regions import outside_blocks, pinned_bytes, private_blocks
-from whyoom.record.events import Block, Layout, Queue
+from whyoom.record.events import Block, Layout, Pass, Queue
+from whyoom.record.shows import Shows
 from whyoom.record.terms import MALLOC, OBJECTS
 
 CANDIDATES = 4
@@ -18,7 +20,7 @@ MOST_ABOVE_SHARE = 1.1  # a layout much larger than the process was then would e
 
 
 class When(NamedTuple):
-    phase: Literal["load", "train", "evaluate"]
+    phase: Phase
     step: int
     stage: int | None
 
@@ -40,6 +42,10 @@ class Part:
         """On the scale of a pass's floor and top."""
         blocks = sum(block.size for block in self.layout.blocks if block.kind in (MALLOC, OBJECTS))
         return blocks + (self.layout.small or 0)
+
+    @property
+    def current(self) -> Pass | None:
+        return self.process.passes.at(self.layout.tick)
 
 
 @dataclass
@@ -66,17 +72,16 @@ class Moment:
 
     @property
     def when(self) -> When | None:
-        """A layout may be from another time that looked the same; only a crest's is certain to be from this one."""
+        """A layout may be from another time that looked the same; only the tap's own is certain to be from this one."""
         main = self.main
         if main is None:
             return None
-        imported = main.process.is_imported
-        current = main.process.pass_during(main.layout.time if imported else self.time)
-        if current is None or (imported and not current.backward):
+        current = main.process.passes.during(self.time if Shows.CLOCK in main.process.shows else main.layout.time)
+        if current is None or (Shows.ENDING not in main.process.shows and not current.backward):
             return None  # in a snapshot, evaluation looks like a forward pass that the trace has cut off
         if main.process.on_device or abs(main.layout.time - self.time) < SAME_TIME or main.layout.tick == current.tick:
-            return When(main.process.phase(main.layout.tick), main.layout.step, main.layout.stage)
-        return When(main.process.phase(current.tick), current.step, None)
+            return When(main.process.passes.phase(main.layout.tick), main.layout.step, main.layout.stage)
+        return When(main.process.passes.phase(current.tick), current.step, None)
 
     @property
     def main(self) -> Part | None:
@@ -117,7 +122,7 @@ def _best_layout(reading: Reading, pid: int, processes: list[Process]) -> tuple[
     share = reading.shares[pid]
     matches = [(process, layout) for process in processes if process.pid == pid for layout in process.layouts]
     for match in matches:
-        if match[1] is reading.crest:
+        if match[1] is reading.layout:
             return match
 
     most_pinned = max((pinned_bytes(layout) for _, layout in matches if layout.pinned), default=0)

@@ -2,13 +2,12 @@
 
 from bisect import bisect_right
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from whyoom.ledger.gpu_process import GpuProcess
+from whyoom.ledger.passes import Phase
 from whyoom.ledger.process import Process
-from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Pass
-
-Phase = Literal["load", "train", "evaluate"]
 
 
 class Span(NamedTuple):
@@ -30,14 +29,14 @@ class Phases:
         ended = process.exit.time if process.exit else ended
         following = {each.tick - 1: each.time for each in passes}
         usual = median([following[each.tick] - each.time for each in passes if each.tick in following] or [0.0])
-        states = process.states if isinstance(process, Tenant) else []
-        seen = {each.tick: each.time for each in process.crests} | {each.tick: each.time for each in states}
+        states = process.states if isinstance(process, GpuProcess) else []
+        seen = {each.tick: each.time for each in process.peak_layouts} | {each.tick: each.time for each in states}
         for each, after in zip(passes, [*passes[1:], None], strict=True):
             # Where the next pass was not kept, this one is taken to have been as long as most, or to have lasted
             # until its last layout.
             guess = min(max(each.time + usual, seen.get(each.tick, 0)), after.time) if after else max(each.time, ended)
             end = following.get(each.tick, guess)
-            self.passes.append((each, Span(each.time, end, process.phase(each.tick), each.step)))
+            self.passes.append((each, Span(each.time, end, process.passes.phase(each.tick), each.step)))
         self._spans = [Span(began, passes[0].time, "load", 0), *(span for _, span in self.passes)]
 
     def at(self, time: float) -> tuple[Span, Pass | None] | None:

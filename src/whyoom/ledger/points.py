@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
-from whyoom.ledger.phases import Phase
+from whyoom.ledger.passes import Phase
 
 CLOSE = 0.02  # of the total: a look may be this much too large, and among looks this alike the nearest in time wins
 LASTING = ("parameters", "optimizer", "code", "objects", "native", "workspace")  # these do not come and go with a pass

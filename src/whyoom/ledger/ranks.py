@@ -61,7 +61,7 @@ def _peaks(run: Run) -> tuple[dict[int, int], dict[int, float]]:
         for usage in sample.processes:
             peaks[usage.pid], seen[usage.pid] = max(peaks[usage.pid], usage.share), sample.time
     for process in run.processes:
-        peaks[process.pid] = max([peaks[process.pid], *map(own_share, process.crests)])
+        peaks[process.pid] = max([peaks[process.pid], *map(own_share, process.peak_layouts)])
     return peaks, seen
 
 
@@ -72,10 +72,10 @@ def _state(
     if process is None:  # it was over before it could be sampled
         return RankState(rank, world, launch.node, frozenset(), fate, None, None, None, None, None, 0.0, None)
     cards = [
-        (tenant.most_reserved + gpu.context(tenant), gpu.name)
+        (each.most_reserved + gpu.context(each), gpu.name)
         for gpu in run.gpus
-        for tenant in gpu.tenants
-        if tenant.pid == process.pid
+        for each in gpu.processes
+        if each.pid == process.pid
     ]
     gpu_bytes, gpu = max(cards, default=(None, None))
     last = process.exit or (process.passes[-1] if process.passes else None)
@@ -101,7 +101,7 @@ def _fate(run: Run, process: Process | None, is_alone: bool, is_largest: bool) -
     ending, exit = run.ending, process.exit if process else None
     if ending.status in ("finished", "stopped"):
         return ending.status
-    refused = ending.refused.tenant if ending.refused else ending.refusal[0] if ending.refusal else None
+    refused = ending.refused.process if ending.refused else ending.refusal[0] if ending.refusal else None
     if (refused and process and refused.pid == process.pid) or trouble_of(exit) in _OF_MEMORY:
         return "out_of_memory"
     if exit and exit.error:

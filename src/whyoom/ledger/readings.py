@@ -1,4 +1,4 @@
-"""Every moment at which the tree's total is known: the supervisor's samples, and the tap's crests."""
+"""Every moment at which the tree's total is known: the supervisor's samples, and the tap's layouts."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -10,10 +10,10 @@ from whyoom.ledger.process import Process
 from whyoom.ledger.regions import outside_blocks
 from whyoom.record.events import Layout, Sample, Usage
 
-NEARBY_SECONDS = 2.0  # a sample further from a crest says nothing about the other processes then
+NEARBY_SECONDS = 2.0  # a sample further from a layout says nothing about the other processes then
 
 # The tap writes a layout only after a rise of up to 3%. The kernel's mark gives the rest.
-MOST_ABOVE_CREST = 0.04
+MOST_ABOVE_LAYOUT = 0.04
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Reading:
     files: int
     shared: int
     copied: dict[int, int] = field(default_factory=dict)
-    crest: Layout | None = None
+    layout: Layout | None = None
 
     @property
     def total(self) -> int:
@@ -35,8 +35,8 @@ class Reading:
 
 def in_use(reading: Reading) -> int:
     """The total, less what is known to be free inside malloc."""
-    crest = reading.crest
-    return reading.total - outside_blocks(crest)["cached"] if crest else 0
+    layout = reading.layout
+    return reading.total - outside_blocks(layout)["cached"] if layout else 0
 
 
 def own_share(layout: Layout) -> int:
@@ -55,37 +55,39 @@ class Readings:
         yield from map(_of_sample, self._samples)
         tapped = set()
         for process in self._processes:
-            if process.crests:
+            if process.peak_layouts:
                 tapped.add(process.pid)
-                yield from map(self.of_crest, process.crests)
-                yield self._topped_up(max(process.crests, key=_resident))
+                yield from map(self.at_layout, process.peak_layouts)
+                yield self._topped_up(max(process.peak_layouts, key=_resident))
         for pid in self._sightings.keys() - tapped:
             yield from self._of_marks(pid)
 
-    def of_crest(self, crest: Layout) -> Reading:
-        sightings = self._sightings[crest.pid]
-        index = bisect_left(sightings, crest.time, key=lambda sighting: sighting[0].time)
+    def at_layout(self, layout: Layout) -> Reading:
+        sightings = self._sightings[layout.pid]
+        index = bisect_left(sightings, layout.time, key=lambda sighting: sighting[0].time)
         nearby = [
-            each for each in sightings[max(0, index - 1) : index + 1] if abs(each[0].time - crest.time) < NEARBY_SECONDS
+            each
+            for each in sightings[max(0, index - 1) : index + 1]
+            if abs(each[0].time - layout.time) < NEARBY_SECONDS
         ]
         if not nearby:
-            return Reading(crest.time, {crest.pid: own_share(crest)}, crest.file, crest.shared, crest=crest)
+            return Reading(layout.time, {layout.pid: own_share(layout)}, layout.file, layout.shared, layout=layout)
         if any(other.forked for other in nearby[-1][0].processes):
             nearby = nearby[:1]  # afterwards, the pages that it released may count as its forks'
-        sample, usage = min(nearby, key=lambda sighting: abs(sighting[0].time - crest.time))
-        reading = _of_sample(sample).raised(crest.pid, own_share(crest) - usage.share)
+        sample, usage = min(nearby, key=lambda sighting: abs(sighting[0].time - layout.time))
+        reading = _of_sample(sample).raised(layout.pid, own_share(layout) - usage.share)
         maps_most = usage.file == max(other.file for other in sample.processes)
-        files = max(0, sample.files + (crest.file - usage.file) * maps_most)
-        return replace(reading, time=crest.time, files=files, shared=max(sample.shared, crest.shared), crest=crest)
+        files = max(0, sample.files + layout.file - usage.file) if maps_most else sample.files
+        return replace(reading, time=layout.time, files=files, shared=max(sample.shared, layout.shared), layout=layout)
 
     def _topped_up(self, highest: Layout) -> Reading:
-        """The mark as it first stood after the crest; a later one may belong to another moment."""
-        reading = self.of_crest(highest)
+        """The mark as it first stood after the layout; a later one may belong to another moment."""
+        reading = self.at_layout(highest)
         mark = next((usage.mark for sample, usage in self._sightings[highest.pid] if sample.time > highest.time), 0)
         if self._joined_late and mark and mark <= self._sightings[highest.pid][0][1].mark:
             return reading  # that was set before the recording
         above = mark - _resident(highest)
-        return reading.raised(highest.pid, above) if 0 < above < reading.total * MOST_ABOVE_CREST else reading
+        return reading.raised(highest.pid, above) if 0 < above < reading.total * MOST_ABOVE_LAYOUT else reading
 
     def _of_marks(self, pid: int) -> Iterator[Reading]:
         """Without the tap, the kernel's mark still tells how high a process went between two samples."""

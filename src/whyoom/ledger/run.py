@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import pairwise
+from statistics import median
 
 from whyoom.ledger import ending
 from whyoom.ledger.gpu import Gpu, Refused, gpus_of
@@ -10,9 +12,10 @@ from whyoom.ledger.named_phases import named_phase
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.ledger.trial import failed_operators
+from whyoom.libraries.paths import GENERATED
 from whyoom.record.events import End, Framework, Layout, Notice, Said, Sample, Source, Unmodelled
 from whyoom.record.reader import Events, Recording
-from whyoom.record.terms import ALLOCATOR, GENERATED
+from whyoom.record.terms import ALLOCATOR, ON_THE_HOST
 
 # As shares of the peak. A moment that is as high stands for the peak, with the difference unexplained.
 AS_HIGH, NEARLY_AS_HIGH, FULLER = 0.025, 0.75, 0.1
@@ -22,6 +25,7 @@ class Run:
     def __init__(self, recording: Recording) -> None:
         supervisor = recording.supervisor
         self.launch, self.end, self.samples = recording.launch, supervisor.last(End), supervisor.all(Sample)
+        self.folder, self.shows = recording.path, recording.launch.shows
         self.damaged_lines, self.cut_off_by = recording.damaged_lines, recording.cut_off_by
         self.sources = {(source.file, source.line): source.text for source in supervisor.all(Source)}
         notices = [notice for events in (supervisor, *recording.images) for notice in events.all(Notice)]
@@ -45,7 +49,7 @@ class Run:
         last_total = max((reading.total for reading in final), default=0)
         self.ending = ending.judge(self.launch, self.end, self.samples, self.processes, self.gpus, last_total)
         if said := supervisor.last(Said):
-            self.ending = ending.hear(self.ending, said.sign, self.processes, self.gpus)
+            self.ending = ending.with_the_jobs_word(self.ending, said.message, self.processes, self.gpus)
 
         self.peak: Moment | None = None
         self.failure: Moment | None = None
@@ -54,9 +58,11 @@ class Run:
             self.peak, self.moment = self._climax(readings)
         if self.ending.gpu:
             self.failure = self.ending.refused.moment if self.ending.refused else self.ending.gpu.peak
-        elif self.ending.ran_out_of in ("host", "shm") and final:
-            refused = self._refused()
-            self.failure, self.moment = (account(refused, self.processes),) * 2 if refused else self._climax(final)
+        elif self.ending.ran_out_of in ON_THE_HOST and final:
+            if refused := self._refused():
+                self.failure = self.moment = account(refused, self.processes)
+            else:
+                self.failure, self.moment = self._climax(final)
 
     def _climax(self, readings: list[Reading]) -> tuple[Moment, Moment]:
         """The highest moment, and the one that explains it.
@@ -73,12 +79,14 @@ class Run:
             return self._best_seen(peak, readings)
         high = [reading for reading in readings if reading.total >= highest.total * NEARLY_AS_HIGH]
         fullest = max(high, key=in_use)
-        if fullest.crest is None or in_use(fullest) < highest.total - cached + highest.total * FULLER:
+        if fullest.layout is None or in_use(fullest) < highest.total - cached + highest.total * FULLER:
             # What a pool keeps, nothing outside it can use. Then the peak stands on what first filled the pool.
             pooled = sum(
                 block.resident for part in peak.parts for block in part.layout.blocks if block.kind == ALLOCATOR
             )
-            as_full = [each for each in high if each.crest and in_use(each) > in_use(fullest) - highest.total * AS_HIGH]
+            as_full = [
+                each for each in high if each.layout and in_use(each) > in_use(fullest) - highest.total * AS_HIGH
+            ]
             first = min(as_full, key=lambda reading: reading.time, default=highest)
             is_left_over = pooled > cached / 2 and first.total < highest.total * (1 - FULLER)
             return peak, account(first, self.processes) if is_left_over else peak
@@ -87,18 +95,20 @@ class Run:
     def _best_seen(self, peak: Moment, readings: list[Reading]) -> tuple[Moment, Moment]:
         """A look needs a rise. So a second climb to the same height has none, though it may end a page higher."""
         bar = peak.total * FULLER
-        crests = [each for each in readings if each.crest and each.time < peak.time and each.total > peak.total - bar]
-        if _unseen(peak) > bar and crests:
-            earlier = max(crests, key=lambda reading: reading.total - reading.files)
-            for candidate in (earlier, crests[0]):
+        candidates = [
+            each for each in readings if each.layout and each.time < peak.time and each.total > peak.total - bar
+        ]
+        if _unseen(peak) > bar and candidates:
+            earlier = max(candidates, key=lambda reading: reading.total - reading.files)
+            for candidate in (earlier, candidates[0]):
                 if _unseen(account(candidate, self.processes)) < _unseen(peak) - bar:
                     return self._explained_by(peak, candidate)
         return peak, peak
 
     def _explained_by(self, peak: Moment, other: Reading) -> tuple[Moment, Moment]:
         level = replace(other, files=peak.reading.files)
-        if other.crest and 0 <= peak.total - level.total < peak.total * AS_HIGH:
-            peak = account(level.raised(other.crest.pid, peak.total - level.total), self.processes)
+        if other.layout and 0 <= peak.total - level.total < peak.total * AS_HIGH:
+            peak = account(level.raised(other.layout.pid, peak.total - level.total), self.processes)
             return peak, peak
         return peak, account(other, self.processes)
 
@@ -124,7 +134,7 @@ class Run:
     @property
     def focus(self) -> Moment | None:
         """What a reader wants first: the pool that ran out, or else the fullest GPU, or else the host."""
-        if self.ending.ran_out_of in ("host", "shm") or not self.gpus:
+        if self.ending.ran_out_of in ON_THE_HOST or not self.gpus:
             return self.moment
         return self.moment_of(self.ending.gpu or max(self.gpus, key=lambda gpu: gpu.peak.total))
 
@@ -160,7 +170,7 @@ class Run:
 
     @property
     def phases(self) -> set[str]:
-        return {process.phase(each.tick) for process in self.processes for each in process.passes}
+        return {process.passes.phase(each.tick) for process in self.processes for each in process.passes}
 
     @property
     def shm_peak(self) -> int:
@@ -173,12 +183,20 @@ class Run:
         counts += [process.exit.step or process.exit.batches for process in self.processes if process.exit]
         return max(counts, default=0) or None
 
+    @property
+    def seconds_per_step(self) -> float | None:
+        """The median, which leaves out warming up, evaluation and the probe's looks. A virtual card has none."""
+        busiest = max(self.processes, key=lambda process: len(process.passes), default=None)
+        starts = busiest.passes.by_step().items() if busiest and not self.launch.card else ()
+        gaps = [(end.time - start.time) / (last - first) for (first, start), (last, end) in pairwise(starts)]
+        return median(gaps) if gaps else None
+
     def _refused(self) -> Reading | None:
         if self.ending.refusal is None:
             return None
         process, refusal = self.ending.refusal
-        crests = [crest for crest in process.crests if crest.time <= refusal.time]
-        return self._readings.of_crest(crests[-1]) if crests else None
+        layouts = [layout for layout in process.peak_layouts if layout.time <= refusal.time]
+        return self._readings.at_layout(layouts[-1]) if layouts else None
 
 
 def _unseen(moment: Moment) -> int:
@@ -187,7 +205,7 @@ def _unseen(moment: Moment) -> int:
 
 def _of_its_own_work(readings: list[Reading], highest: Reading) -> Reading | None:
     """A block may begin at its highest, with what an earlier run of it has left. Its own climb then tells more."""
-    own = [each for each in readings if each.crest and each.crest.tick]
+    own = [each for each in readings if each.layout and each.layout.tick]
     if not own or highest.time >= min(each.time for each in own):
         return None
     fullest = max(own, key=in_use)
@@ -204,4 +222,4 @@ def _processes(recording: Recording, libraries: tuple[str, ...]) -> list[Process
         key = layout.pid, layout.image or 0
         surveys[key].append(layout)
         images.setdefault(key, Events(*key))
-    return [Process(events, surveys[key], libraries) for key, events in images.items()]
+    return [Process(events, surveys[key], libraries, recording.launch.shows) for key, events in images.items()]

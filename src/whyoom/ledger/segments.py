@@ -4,9 +4,10 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Part
-from whyoom.ledger.tenant import Tenant
 from whyoom.record.events import Block, Segment
+from whyoom.record.shows import Shows
 
 
 class Piece(NamedTuple):
@@ -25,11 +26,11 @@ class Strip:
 
 
 def strips_of(part: Part) -> list[Strip]:
-    tenant = part.process
-    if not isinstance(tenant, Tenant) or (tenant.is_direct and not tenant.is_imported):
+    process = part.process
+    if not isinstance(process, GpuProcess) or (process.is_direct and Shows.INFERRED_OWNERS not in process.shows):
         return []
     blocks = sorted((block for block in part.layout.blocks if block.address), key=lambda block: block.address)
-    if segments := _segments(tenant, part):
+    if segments := _segments(process, part):
         return [_strip(part, blocks, each.address, each.size, each.free) for each in segments]
     bounds: list[list[int]] = []
     for block in blocks:
@@ -39,10 +40,10 @@ def strips_of(part: Part) -> list[Strip]:
     return [_strip(part, blocks, start, end - start, None) for start, end in bounds]
 
 
-def _segments(tenant: Tenant, part: Part) -> list[Segment]:
-    for state in tenant.states:
+def _segments(process: GpuProcess, part: Part) -> list[Segment]:
+    for state in process.states:
         if state.blocks is part.layout.blocks:
-            shortage = tenant.shortage_at(state) if state.refused else None
+            shortage = process.shortage_at(state) if state.refused else None
             return state.segments or (shortage.segments if shortage else [])
     return []
 

@@ -44,15 +44,15 @@ def timelines(run: Run) -> Iterator[Timeline]:
 
 def _phases(run: Run, processes: list[Process]) -> Phases:
     main = max(processes, key=lambda process: len(process.passes), default=None)
-    tenants = [tenant for gpu in run.gpus for tenant in gpu.tenants]
-    traced = [tenant.course[-1].time if tenant.course else tenant.last_seen for tenant in tenants]
+    on_gpus = [process for gpu in run.gpus for process in gpu.processes]
+    traced = [process.course[-1].time if process.course else process.last_seen for process in on_gpus]
     return Phases(main, run.launch.time, max([run.last_time, *traced]))
 
 
 def _host(run: Run, peak: Moment, phases: Phases, most: int) -> list[Point]:
     source = Readings(run.samples, run.processes)
-    surveys = (each for process in run.processes for each in process.layouts[len(process.crests) :])
-    readings = [each for each in (*source, *map(source.of_crest, surveys)) if 0 < each.total <= peak.total]
+    surveys = (each for process in run.processes for each in process.layouts[len(process.peak_layouts) :])
+    readings = [each for each in (*source, *map(source.at_layout, surveys)) if 0 < each.total <= peak.total]
     readings.sort(key=lambda reading: (reading.time, reading.total))
     moments = [account(reading, run.processes) for reading in _worth_accounting(run, readings)]
     marked = [_point(peak, "peak")]
@@ -73,7 +73,7 @@ def _host(run: Run, peak: Moment, phases: Phases, most: int) -> list[Point]:
 
 def _worth_accounting(run: Run, readings: list[Reading]) -> list[Reading]:
     """Those with a layout of one of the large processes, as many as there is time for."""
-    found = [each for each in readings if each.crest and each.shares[each.crest.pid] * 2 >= max(each.shares.values())]
+    found = [each for each in readings if each.layout and each.shares[each.layout.pid] * 2 >= max(each.shares.values())]
     blocks = sum(max((len(each.blocks) for each in process.layouts), default=0) for process in run.processes)
     count = min(max(MOST_BLOCKS // (blocks + 1), LEAST_ACCOUNTS), MOST_ACCOUNTS)
     return thinned(found, count, lambda reading: reading.total)
@@ -98,7 +98,7 @@ def _borrowing(reading: Reading, libraries: int, sights: list[Sight], survivors:
 
 def _point(moment: Moment, kind: Kind) -> Point:
     layout, when = moment.main.layout if moment.main else None, moment.when
-    seen = moment.time if moment.reading.crest else layout.time if layout else None
+    seen = moment.time if moment.reading.layout else layout.time if layout else None
     return Point(moment.time, moment.total, moment.ledger, seen, kind, when.stage if when else None)
 
 
@@ -111,9 +111,9 @@ def _shm(run: Run, most: int) -> list[Point]:
 
 
 def _gpu(run: Run, gpu: Gpu, most: int) -> Timeline:
-    phases, peak = _phases(run, [*gpu.tenants] or run.processes), _point(gpu.peak, "peak")
+    phases, peak = _phases(run, [*gpu.processes] or run.processes), _point(gpu.peak, "peak")
     # The peak's owners are those of the fullest moment. If all had been reserved by then, that is when it was.
-    if len(gpu.tenants) == 1 and (fullest := gpu.tenants[0].highest) and fullest.reserved == gpu.reserved:
+    if len(gpu.processes) == 1 and (fullest := gpu.processes[0].highest) and fullest.reserved == gpu.reserved:
         peak.time = peak.seen = fullest.time
     marked = [peak]
     if run.failure and gpu is run.ending.gpu:

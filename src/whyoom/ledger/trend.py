@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from whyoom.base.units import MIB
 from whyoom.ledger.process import Process
 from whyoom.ledger.run import Run
-from whyoom.units import MIB
+from whyoom.record.shows import Shows
 
 SPANS = (0.9, 0.5, 0.25)  # the last part of a run: the first steps warm up, and a leak may begin late
 WINDOWS, LEAST_POINTS = 6, 18
@@ -61,10 +62,10 @@ def trends(run: Run) -> dict[str, Trend]:
         rise = _in_samples(run) or _together(run.processes)
         found.append(("host", rise, run.launch.capacity - run.peak.total + run.peak.data_files))
     for gpu in run.gpus:
-        allocated = sum(max((each.top for each in tenant.passes), default=0) for tenant in gpu.tenants)
-        cached = max(0, sum(tenant.most_reserved for tenant in gpu.tenants) - allocated)
+        allocated = sum(max((each.top for each in process.passes), default=0) for process in gpu.processes)
+        cached = max(0, sum(process.most_reserved for process in gpu.processes) - allocated)
         room = gpu.capacity - gpu.peak.total + cached if gpu.capacity else 0
-        found.append((gpu.name, _together(gpu.tenants), room))
+        found.append((gpu.name, _together(gpu.processes), room))
     return {pool: Trend(pool, rise, run.steps or 0, max(0, room)) for pool, rise, room in found if rise}
 
 
@@ -74,11 +75,11 @@ def in_floors(process: Process) -> Rise | None:
     if not passes:
         return None
     trains = passes[-1].step > 0
-    share = 1 if trains else max(len(process.like(each)) for each in passes) / len(passes)
+    share = 1 if trains else max(len(process.passes.like(each)) for each in passes) / len(passes)
     points = [
         Point(each.tick, each.time, each.step if trains else int(each.tick * share), each.floor) for each in passes
     ]
-    return steady(points, LEAST_IN_FLOORS) or (_in_few_steps(points) if process.is_imported else None)
+    return steady(points, LEAST_IN_FLOORS) or (_in_few_steps(points) if Shows.CLOCK not in process.shows else None)
 
 
 def _in_few_steps(points: list[Point]) -> Rise | None:

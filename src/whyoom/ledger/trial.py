@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from whyoom.ledger.errors import is_the_virtual_cards
-from whyoom.ledger.process import Place, Process
+from whyoom.ledger.process import Process
+from whyoom.ledger.sites import Place
+from whyoom.record.events import KernelError, Steered
 
 
 class FailedOperator(NamedTuple):
@@ -15,15 +17,15 @@ def failed_operators(processes: list[Process]) -> list[FailedOperator]:
     """Those that the card could not run, each once."""
     found: dict[str, Place | None] = {}
     for process in processes:
-        for error in process.kernel_errors:
+        for error in process.events.all(KernelError):
             if is_the_virtual_cards(error.raised):
-                found.setdefault(error.operator, process.place(error.site))
+                found.setdefault(error.operator, process.sites.place(error.site))
     return [FailedOperator(*each) for each in found.items()]
 
 
 def read_lost_indices(processes: list[Process]) -> bool:
     """Whether the job may have taken a size from zeros that stood for its own ids."""
-    return any(each.lost and not each.check for process in processes for each in process.steered)
+    return any(each.lost and not each.check for process in processes for each in process.events.all(Steered))
 
 
 def never_trained(processes: list[Process]) -> bool:

@@ -1,1 +1,5 @@
-"""The native part: the tap, preloaded into the job, and the guest, the probe's extension module."""
+"""The C libraries, and their structures as Python sees them."""
+
+import os
+
+FOLDER = os.path.dirname(os.path.abspath(__file__))

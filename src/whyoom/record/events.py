@@ -6,10 +6,11 @@ bytes. A released field keeps its name and meaning; a new one comes with a defau
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import astuple
 
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
+from whyoom.record.shows import PROFILE, RECORDING, SNAPSHOT, Shows
 from whyoom.record.terms import MALLOC
 
 MOST_INTEGER = (1 << 63) - 1
@@ -77,6 +78,7 @@ class Launch(Event):
     shm_bytes: Natural | None = None
     steps: Natural | None = None
     remedies: list[str] = []
+    remedy_parameters: dict[str, dict[str, Natural]] = {}
     watched: Natural | None = None  # the pid of a job that whyoom did not start
     block: bool = False  # whether only a block of code was recorded, from within a process that was already running
     card: VirtualCard | None = None
@@ -90,6 +92,10 @@ class Launch(Event):
     @property
     def capacity(self) -> int:
         return min(self.machine_bytes, self.cgroup_bytes or self.machine_bytes, self.limit_bytes or self.machine_bytes)
+
+    @property
+    def shows(self) -> Shows:
+        return {"snapshot": SNAPSHOT, "profile": PROFILE, None: RECORDING}[self.imported]
 
     @property
     def is_coherent(self) -> bool:
@@ -162,12 +168,12 @@ class End(Event):
 class Said(Event):
     """A job that failed had reported a shortage on stderr. Only the figures are kept, and none of the text."""
 
-    sign: Sign
+    message: Message = field(name="sign")
 
     @property
     def is_coherent(self) -> bool:
-        figures = (each for each in astuple(self.sign) if isinstance(each, int))
-        return bool(self.sign.ran_out_of) and all(abs(each) <= MOST_INTEGER for each in figures)
+        figures = (each for each in astuple(self.message) if isinstance(each, int))
+        return bool(self.message.ran_out_of) and all(abs(each) <= MOST_INTEGER for each in figures)
 
 
 class Source(Event):
@@ -283,7 +289,7 @@ class DeviceLayout(Event):
     blocks: list[Block]
     refused: Block | None = None
     refusals: Natural = 0  # so far, this one included
-    direct: bool = False  # whether the blocks are straight from the driver, as no framework's allocator was heard
+    direct: bool = False  # whether the blocks are straight from the driver, as no framework's allocator was tracked
     owners: dict[Natural, str] = {}  # by serial, from an importer, which has lifetimes in place of looks
     segments: list[Segment] = []  # likewise
 
@@ -644,7 +650,7 @@ class Exit(Event):
     raised: list[Raised] = []
     has_optimizer: bool = False
     # The first release recorded these judgements in place of `raised`.
-    sign: Trouble | None = None
+    trouble: Trouble | None = field(default=None, name="sign")
     echo: bool = False
 
 

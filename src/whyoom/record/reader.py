@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import msgspec
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import redact_command
 from whyoom.record import upgrade
 from whyoom.record.events import AnyEvent, Cells, Event, Header, Launch, Loader, Look, Name, Store, Traced
 from whyoom.record.terms import FORMAT, cell_name
-from whyoom.redaction import redact_command
 
 JOURNAL_FILE = re.compile(r"(?P<pid>\d+)-(?P<image>\d+)\.(?P<writer>\w+)\.(head|peak[01]|tail[01])\.jsonl")
 SUPERVISOR_HEAD = "*.supervisor.head.jsonl"

@@ -15,6 +15,8 @@ MALLOC, MAPPING, OBJECTS, ALLOCATOR, DEVICE = range(5)
 # A month takes about 400 of each.
 OUTLINE_SECONDS, OUTLINE_SHARE = 30.0, 0.02  # the least gap, and the gap as a share of the time so far
 
+ON_THE_HOST = ("host", "shm")  # any other pool is a device
+
 FIGURES = "pyplot's figures"  # as a holder
 LAST_TRACEBACK = "the last traceback"  # likewise
 NOTEBOOK = "the notebook"  # as the scope of that, and of `Out[3]` and `_`
@@ -39,17 +41,6 @@ ERROR_PHRASES = (
     *PINNING_PHRASES,
     *PEER_PHRASES,
 )
-
-_LIBRARY_PARTS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_")
-GENERATED = "<string>"  # such as a dataclass's methods; but under `python -c`, the user's own
-_TYPED_IN = (GENERATED, "<stdin>", "<ipython-input")
-
-
-def is_users(file: str, libraries: tuple[str, ...]) -> bool:
-    """Whether a source file is the user's to change. `libraries` are further folders that are not."""
-    if file.startswith("<"):
-        return file.startswith(_TYPED_IN) and not file.startswith(libraries)
-    return bool(file) and not file.startswith(libraries) and not any(part in file for part in _LIBRARY_PARTS)
 
 
 def cell_name(number: int) -> str:

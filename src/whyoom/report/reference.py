@@ -3,7 +3,7 @@
 from itertools import groupby
 from textwrap import fill
 
-from whyoom.causes.catalogue import Entry, catalogue
+from whyoom.diagnose.catalogue import Entry, catalogue
 
 WIDTH = 100
 _KINDS = {

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from whyoom.base.redaction import redact_command
+from whyoom.base.units import counted, format_size, joined
 from whyoom.experiments.sweep.curves import Reading, read_curve
 from whyoom.experiments.sweep.growth import FEWEST_STEPS
 from whyoom.experiments.sweep.largest import Hunt
 from whyoom.experiments.sweep.template import Template
-from whyoom.redaction import redact_command
 from whyoom.report.model import Finding
-from whyoom.report.sweep_model import (
+from whyoom.report.model.sweep import (
     Cell,
     Curve,
     Largest,
@@ -24,7 +25,6 @@ from whyoom.report.sweep_model import (
     label,
     ran_out,
 )
-from whyoom.units import counted, format_size
 
 _MOVES = {
     "flat": "hardly moves with {}",
@@ -99,17 +99,17 @@ def _summary(template: Template, cells: list[Cell], readings: list[Reading], mem
             shape = max((curve.shape for curve in curves), key=list(_MOVES).index)
             such = [curve for curve in curves if curve.shape == shape]
             where = f" (at {label(such[0].at)})" if len(such) == 1 else f" (in {len(such)} of {len(curves)} rows)"
-            moves.append(_MOVES[shape].format(name) + where * (len(such) < len(curves)))
+            moves.append(_MOVES[shape].format(name) + (where if len(such) < len(curves) else ""))
     subject = ("Over the values tried, the " if searched else "The ") + (
         "peak per card" if memory == "gpu" else "host's peak"
     )
-    sentences = [f"{subject} {', and '.join(moves)}."] * bool(moves)
+    sentences = [f"{subject} {', and '.join(moves)}."] if moves else []
     if count := sum(bool(growing(cell)) for cell in cells):
         were = "was" if count == 1 else "were"
         sentences.append(f"{counted(count, 'cell')} {were} still growing when cut short, so a whole epoch needs more.")
     for cell in cells:
         if cell.lowest:
-            of = " of the others" * bool(count)
+            of = " of the others" if count else ""
             sentences.append(f"The lowest{of} is {format_size(cell.peak_bytes or 0)}, at {label(cell.values)}.")
     counts = {"ran out of memory": sum(map(ran_out, cells)), "crashed": sum(map(crashed, cells))}
     if failures := " and ".join(f"{number:,} {how}" for how, number in counts.items() if number):
@@ -129,27 +129,25 @@ def _findings(cells: list[Cell], readings: list[Reading]) -> list[Finding]:
     for finding, cell in every:
         if (key := (finding.cause, finding.holder)) not in worst:
             count = len({id(other) for each, other in every if (each.cause, each.holder) == key})
-            seen = f"at {label(cell.values)}" + f", and in {counted(count - 1, 'other cell')}" * (count > 1)
+            seen = joined(f"at {label(cell.values)}", f"and in {counted(count - 1, 'other cell')}" if count > 1 else "")
             worst[key] = replace(finding, evidence=[seen, *finding.evidence])
     return list(worst.values())
 
 
 def _notes(cells: list[Cell]) -> Iterator[str]:
     if stopped := [cell for cell in cells if cell.report.outcome.status == "stopped"]:
-        blind = any((cell.report.outcome.steps or 0) < FEWEST_STEPS for cell in stopped)
-        yield (
-            f"Cut short: {counted(len(stopped), 'cell')}. A rare batch or an evaluation may yet raise a peak"
-            + f", and under {FEWEST_STEPS} steps are too few to see what piles up over an epoch" * blind
-            + "."
-        )
+        words = f"Cut short: {counted(len(stopped), 'cell')}. A rare batch or an evaluation may yet raise a peak"
+        if any((cell.report.outcome.steps or 0) < FEWEST_STEPS for cell in stopped):
+            words += f", and under {FEWEST_STEPS} steps are too few to see what piles up over an epoch"
+        yield f"{words}."
     if predictions := [cell.report.prediction for cell in cells if cell.report.prediction]:
         if failed := next(filter(card_failed, cells), None):
             yield f"At {label(failed.values)}: {failed.report.outcome.summary}"
         elif not any(fullest(cell, "gpu") for cell in cells):
             yield "No cell used the virtual card."
         else:
-            steered = " Placeholders steered the job, so a real run may differ." * any(e.steered for e in predictions)
-            yield f"These are predictions from virtual cards, which have no time per step.{steered}"
-    yield from {note: None for cell in cells for note in cell.report.notes if note.startswith("--steps")}
+            yield "These are predictions from virtual cards, which have no time per step."
+            if any(each.steered for each in predictions):
+                yield "Placeholders steered the job, so a real run may differ."
     if len({pool.node for cell in cells for pool in cell.report.pools if pool.node}) > 1:
         yield "The cells ran on several nodes, and compare only as far as those are alike."

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
+from whyoom.base.units import format_size
 from whyoom.report.model import Finding
-from whyoom.report.sweep_model import Cell, Memory, fullest, memory_of, ran_out
-from whyoom.units import format_size
+from whyoom.report.model.sweep import Cell, Memory, fullest, memory_of, ran_out
 
 NOTABLE = 0.1  # of the difference, for an owner or a cause to be named
 MUCH_LEFT = 0.33  # of the difference: a cause that leaves more must not pass for the whole story

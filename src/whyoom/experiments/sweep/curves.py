@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from whyoom.experiments.gain import LEAST_GAIN, LEAST_SHARE
+from whyoom.base.units import format_size
+from whyoom.experiments.fix.gain import LEAST_GAIN, LEAST_SHARE
 from whyoom.experiments.sweep.contrast import contrast, own_bytes
 from whyoom.experiments.sweep.grid import is_number
 from whyoom.experiments.sweep.shape import Leg, legs, line_through, shape_of
 from whyoom.report.model import Finding
-from whyoom.report.sweep_model import (
+from whyoom.report.model.sweep import (
     Cell,
     Curve,
     Fit,
@@ -21,7 +22,6 @@ from whyoom.report.sweep_model import (
     memory_of,
     ran_out,
 )
-from whyoom.units import format_size
 
 NOISE: dict[Memory, float] = {
     "host": LEAST_SHARE,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 
 MOST_CELLS = 1000  # more would take days, and is likelier a range that was meant for --largest
 _NAME = r"[A-Za-z_][\w.-]*"

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from whyoom.base.units import KIB
 from whyoom.ledger.process import Process
 from whyoom.ledger.run import Run
 from whyoom.ledger.trend import UNEVEN
 from whyoom.report.model import Growth, Report
-from whyoom.units import KIB
 
 FEWEST_RISES = 2  # one may be a buffer that is made once
 FEWEST_STEPS = FEWEST_RISES + 2  # a floor is read as its step begins, and the first step makes the optimizer's state
@@ -17,18 +17,13 @@ LEAST_PER_STEP = 64 * KIB  # a list of scalar losses adds less
 def add_growth(run: Run, report: Report) -> None:
     if report.outcome.status != "stopped":
         return
-    users: dict[str, Sequence[Process]] = {"host": run.processes, **{gpu.name: gpu.tenants for gpu in run.gpus}}
+    users: dict[str, Sequence[Process]] = {"host": run.processes, **{gpu.name: gpu.processes for gpu in run.gpus}}
     for pool in report.pools:
-        rate = sum(per_step(_floors(process)) for process in users.get(pool.name, ()))
+        starts = [process.passes.by_step() for process in users.get(pool.name, ())]
+        rate = sum(per_step([(step, each.floor) for step, each in passes.items()]) for passes in starts)
         if rate and pool.growth is None:
             room = (pool.capacity_bytes or 0) - (pool.peak_bytes or 0)
             pool.growth = Growth(rate, None, (run.steps or 0) + room // rate if room > 0 else None, None)
-
-
-def _floors(process: Process) -> list[tuple[int, int]]:
-    passes = [each for each in process.passes if each.tick]
-    trains = any(each.step for each in passes)
-    return sorted({each.step if trains else each.tick: each.floor for each in reversed(passes)}.items())
 
 
 def per_step(floors: Sequence[tuple[int, int]]) -> int:

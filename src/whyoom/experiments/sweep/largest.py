@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from whyoom.base.units import counted, format_size
 from whyoom.experiments.sweep.grid import Axis, Values
 from whyoom.experiments.sweep.search import MOST_CRASHES, Verdict, best, next_to_try
-from whyoom.report.sweep_model import Cell, card_failed, crashed, growing, growth_of, has_no_verdict, ran_out, tightest
-from whyoom.units import counted, format_size
+from whyoom.report.model.sweep import Cell, card_failed, crashed, growing, growth_of, has_no_verdict, ran_out, tightest
 
 
 class Step(NamedTuple):

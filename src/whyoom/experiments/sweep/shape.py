@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from whyoom.report.sweep_model import Shape
+from whyoom.report.model.sweep import Shape
 
 
 class Leg(NamedTuple):

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import printable, secrets_in
+from whyoom.base.redaction.names import HIDDEN
 from whyoom.experiments.sweep.grid import Axis, Values, fill, names_in
-from whyoom.redaction import HIDDEN, printable, secrets_in
 
 _BATCH = re.compile(r"(?<![a-z])(b|m?bsz?|(micro|mini)?batch(size)?)(?![a-z])", re.IGNORECASE)
 

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from whyoom.base.units import MIB, format_size
 from whyoom.importers.profile import wire
 from whyoom.importers.profile.wire import DAMAGED, Message
 from whyoom.importers.stacks import MOST_DEVICES, MOST_FRAMES, Frame, Sites, Unreadable, frame_of, recording_of
 from whyoom.record.events import Block, Device, DeviceLayout, Event
 from whyoom.record.reader import Recording
 from whyoom.record.terms import LOAD, MALLOC
-from whyoom.units import MIB, format_size
 
 MOST_BYTES = 16 * MIB  # unpacked; a large job's is under 1 MiB, since equal arrays share a sample
 MOST_SIZE = 1 << 50

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from whyoom.base.units import MIB, format_size
 from whyoom.importers.snapshot.contents import Contents, Trace, number
 from whyoom.importers.snapshot.course import course, segments
 from whyoom.importers.snapshot.origins import Kind, Origins
@@ -11,7 +12,6 @@ from whyoom.importers.snapshot.replay import Replay
 from whyoom.importers.snapshot.timeline import Timeline
 from whyoom.record.events import Block, Device, DeviceCounts, DeviceLayout, Event, Exit, Pass, Reserved, Shortage
 from whyoom.record.terms import BACKWARD, MALLOC, OPTIMIZER
-from whyoom.units import MIB, format_size
 
 MOST_PASSES = 2000  # that are kept, evenly spread
 # A handler may make a few small tensors before it saves the snapshot. More than that is the job going on.
@@ -124,7 +124,7 @@ class _Device:
         is_capped = free > layout.refused.size + LARGEST_PADDING
         shortage = Shortage(layout.time, self._index, free, layout.reserved + free * (not is_capped), capped=is_capped)
         shortage.largest_free, shortage.expandable = gaps.largest if gaps else None, self._replay.expandable
-        ending = Exit(layout.time, layout.tick, layout.step, layout.stage, error="OutOfMemoryError", sign="gpu")
+        ending = Exit(layout.time, layout.tick, layout.step, layout.stage, error="OutOfMemoryError", trouble="gpu")
         return [layout, shortage, *[ending] * (moment == self._failure)]
 
     def _passes(self, needed: set[int]) -> list[Pass]:

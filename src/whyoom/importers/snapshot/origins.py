@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from whyoom.importers.snapshot.contents import damaged
 from whyoom.importers.stacks import MOST_FRAMES, Frame, Sites, frame_of
+from whyoom.libraries.known import activities_of
+from whyoom.libraries.library import Activity
 
 MOST_MIXED_FRAMES = 2048  # with those of C++
 LONG_STACK = 100  # a longer one is read only once, since a pickle can name it in every event at two bytes a time
@@ -30,18 +32,17 @@ class Origin(NamedTuple):
     call: tuple[Frame, ...] = ()  # those outside the outermost call of a module
 
 
-# Against `file:function`. The innermost frame that matches decides, and the first rule for it.
-_RULES = (
-    (Kind.PARAMETER, r"/nn/modules/module\.py:(convert|_apply)$|/nn/modules/\w+\.py:__init__$|/nn/parameter\.py:"),
-    (Kind.PARAMETER, r":(from_pretrained|set_module_tensor_to_device|flatten_tensors\w*|_init_sharded_param)$"),
-    (Kind.BUCKET, r"/nn/parallel/distributed\.py:(_ddp_init_helper|_pre_forward)$"),
-    (Kind.STATE, r"optim.*:(_init_group|init_state|load_state_dict)$"),
-    (Kind.OPTIMIZER, r"/torch/optim/|optim.*:step$"),
-    (Kind.BACKWARD, r"/torch/autograd/(__init__|graph)\.py:|:(backward|recompute_fn|unpack_hook)$"),
-    (Kind.INPUT, r":(move_data_to_device|send_to_device|_prepare_inputs?)$|/torch/utils/data/|/tokenization_utils"),
-    (Kind.FORWARD, r":(forward|_call_impl)$"),
-    (Kind.OTHER, r":(\w*closure|training_step)$"),  # an optimizer calls these, but they are not its work
-)
+# The innermost frame that shows any of these decides.
+_KINDS: dict[Activity, Kind] = {
+    "weights": Kind.PARAMETER,
+    "buckets": Kind.BUCKET,
+    "state": Kind.STATE,
+    "optimizer": Kind.OPTIMIZER,
+    "backward": Kind.BACKWARD,
+    "data": Kind.INPUT,
+    "forward": Kind.FORWARD,
+    "step": Kind.OTHER,
+}
 _WORKSPACE = re.compile("getNewWorkspace|getNewCUDABlasLtWorkspace|allocate_workspace|run_conv_plan")
 _ENGINE, _COPY = "torch::autograd::Engine::", "at::native::_to_copy"
 _NOWHERE = Origin(Kind.UNKNOWN)
@@ -81,7 +82,8 @@ class Origins:
         if (number := self._by_ids.get(ids)) is None:
             origin = _origin([self._read(frame) for frame in frames])
             number = self._by_ids[ids] = self._numbers.setdefault(origin, len(self.all))
-            self.all += [origin] * (number == len(self.all))
+            if number == len(self.all):
+                self.all.append(origin)
         return number
 
     def site(self, number: int) -> int:
@@ -102,10 +104,8 @@ class Origins:
 
 def _read(frame: Frame) -> _Read:
     if frame.file.endswith(".py") or (frame.file.startswith("<") and frame.file.endswith(">")):
-        # The file's last folders only: the user's own may be called anything.
-        text = "/" + "/".join(frame.file.split("/")[-4:]) if "/torch/" in frame.file else frame.file.split("/")[-1]
-        text = f"/{text}:{frame.function}"
-        return _Read(frame, next((kind for kind, pattern in _RULES if re.search(pattern, text)), None))
+        shown = activities_of(frame.file, frame.function)
+        return _Read(frame, next((_KINDS[activity] for activity in shown if activity in _KINDS), None))
     if _WORKSPACE.search(frame.function):
         return _Read(None, Kind.WORKSPACE)
     return _Read(None, Kind.BACKWARD if _ENGINE in frame.function else Kind.INPUT if _COPY in frame.function else None)

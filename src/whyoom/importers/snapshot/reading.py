@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 import msgspec
 
+from whyoom.base.units import MIB, format_size
 from whyoom.importers.snapshot.contents import devices_in
 from whyoom.importers.snapshot.events import events_of
 from whyoom.importers.snapshot.formats import HEAD, format_of
 from whyoom.importers.snapshot.unpickling import unpickle
 from whyoom.importers.stacks import Unreadable, recording_of
 from whyoom.record.reader import Recording
-from whyoom.units import MIB, format_size
 
 MOST_JSON = 512 * MIB  # it spells out every frame of every event, and takes several times its size to hold
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from whyoom.units import MIB
+from whyoom.base.units import MIB
 
 LEAST_BLOCK = 512
 SMALL = MIB  # the most in the small pool, and the most that is left attached to a large block

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
+from whyoom.base.units import KIB, MIB, format_size
 from whyoom.importers.stacks import Unreadable
-from whyoom.units import KIB, MIB, format_size
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -4,13 +4,14 @@ import io
 import json
 from dataclasses import dataclass
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
 from whyoom.importers.source import Source
 from whyoom.importers.text import notebook, smi
 from whyoom.importers.text.excerpt import excerpt
 from whyoom.importers.text.paste import Paste
-from whyoom.importers.text.wordings import CUES, signs_in
-from whyoom.record.signs import Sign
+from whyoom.importers.text.verdict import choose
+from whyoom.importers.text.wordings import CUES, messages_in
+from whyoom.record.messages import Message
 
 MOST_CONTROLS = 0.04  # of the first characters; a log has a few stray ones, and random bytes have a tenth
 _CONTROLS = dict.fromkeys(set(range(32)) - set(b"\t\n\r\b\a\f\x1b"))
@@ -34,7 +35,7 @@ _FORMATS = {
 class Text:
     name: str
     paste: Paste
-    signs: list[Sign]  # in the order in which they stand
+    messages: list[Message]  # in the order in which they stand
     cards: list[smi.Card]
 
 
@@ -47,7 +48,17 @@ def read(source: Source) -> Text:
         paste = Paste(excerpt(outputs, "utf-8", _CUES), numbered=False)
     else:
         paste = Paste(excerpt(source.stream, encoding, _CUES))
-    return Text(source.name, paste, signs_in(paste), smi.cards_in(paste))
+    return Text(source.name, paste, messages_in(paste), smi.cards_in(paste))
+
+
+def shortage_in(stderr_tail: bytes) -> Message | None:
+    """What a job said of running out. Talk of a kill is left to the kernel's own counts."""
+    paste = Paste([(1, stderr_tail.decode(errors="replace"))])
+    verdict = choose(paste, messages_in(paste))
+    message = verdict.message
+    if message and message.ran_out_of and message.weight != "doubt" and message.trait != "kill" and not verdict.went_on:
+        return message
+    return None
 
 
 def _refuse_binary(source: Source, start: str) -> None:

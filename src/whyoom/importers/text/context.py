@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from whyoom.base.units import KIB
 from whyoom.importers.text.paste import Line, Paste, dense
-from whyoom.record.signs import Sign
-from whyoom.record.terms import is_users
-from whyoom.units import KIB
+from whyoom.libraries.known import JAX, LIBRARIES, activities_of
+from whyoom.libraries.library import Activity, Library
+from whyoom.libraries.paths import guess_library, is_users
+from whyoom.record.messages import Message
 
 MOST_LINES = 600  # of a traceback
 MOST_FRAMES_SHOWN = 12
@@ -27,29 +29,18 @@ _FRAME = re.compile(
 _POINTED = re.compile(r"(?:-+>|❱) *(\d{1,9}) [ │]*(.*)")
 _PROGRESS = re.compile(r"(?i)\b(epoch|step|iter|iteration|loss)\b\W{0,4}\d|\d(it/s|s/it)")
 _TASK = re.compile(r"\[ *\d+\] +\d+ +\d+ +\d+ +(\d{1,12})(?: +-?\d+){3,8} +(\S.*)")
-_LIBRARY = re.compile(r"/lib/python2|/lib/(multiprocessing|runpy|threading|concurrent)|/bin/[^/.]+$|/torch/|^<frozen")
-# By the innermost frame that tells. Each is sought in `file:function source`.
-_DOING: dict[Doing, str] = {
-    "optimizer": r"/optim/(?!lr_sch)\w+\.py:(?!__init__|load_state|zero_grad)|optim\w*\.step\(",
-    "backward": r"\.py:(_engine_run_)?backward|\.backward\(",
-    "checkpoint": r"/serialization\.py|:load_state_dict|torch\.load\(",
-    "model": r"/module\.py:(_apply|to|cuda|convert)\b|:from_pretrained|:_?load_(pretrained_)?model"
-    r"|/distributed\.py:__init__",
-    "data": r"/utils/data/|/datasets/|:read_csv|:load_data|:__getitem__",
+_LAUNCHER = re.compile(r"/bin/[^/.]+$")  # as pip installs them
+
+# The innermost frame that shows one of the first decides, or else one of the second.
+_WORK: dict[Activity, Doing] = {
+    "state": "optimizer",
+    "optimizer": "optimizer",
+    "backward": "backward",
+    "checkpoint": "checkpoint",
+    "weights": "model",
+    "data": "data",
 }
-_PHASE: dict[Doing, str] = {
-    "generation": r":(\w+\.)?generate\b",
-    "evaluation": r":(\w+\.)?_?(run_)?(eval|valid|val\b|val_|test\b|test_(step|epoch|loop|model)|predict|infer)",
-}
-_NAMES = {
-    "PyTorch": ("pytorch", "/torch/", "importtorch", "torch.cuda", "torch.distributed", "torch=="),
-    "JAX": ("jaxlib", "importjax", "/jax/", "jax.numpy", "xlaruntimeerror", "jax==", "xla_python_client"),
-    "TensorFlow": ("tensorflow", "keras"),
-    "MXNet": ("mxnet",),
-    "Theano": ("theano", "aesara", "pytensor", "pygpu"),
-    "Julia": ("julia", "cuda.jl", "flux.jl"),
-    "R": ("rscript", "sessioninfo()", "/exec/r"),
-}
+_PHASES: dict[Activity, Doing] = {"generation": "generation", "evaluation": "evaluation"}
 
 
 class Frame(NamedTuple):
@@ -59,13 +50,14 @@ class Frame(NamedTuple):
     source: str | None
 
     @property
-    def text(self) -> str:
-        return f"{self.file}:{self.function} {self.source or ''}".replace("\\", "/")
+    def activities(self) -> list[Activity]:
+        return list(activities_of(self.file.replace("\\", "/"), self.function, self.source or ""))
 
     @property
     def is_users(self) -> bool:
         path = self.file.replace("\\", "/").lower()
-        return bool(self.line) and is_users(path, ("<string>", "<stdin>")) and not _LIBRARY.search(path)
+        is_a_librarys = guess_library(path) or _LAUNCHER.search(path) or not is_users(path, ("<string>", "<stdin>"))
+        return bool(self.line) and not is_a_librarys
 
 
 def progress_between(paste: Paste, first: int, last: int) -> int:
@@ -77,7 +69,7 @@ def progress_between(paste: Paste, first: int, last: int) -> int:
 @dataclass(frozen=True)
 class Context:
     paste: Paste
-    sign: Sign | None = None
+    message: Message | None = None
 
     def says(self, *phrases: str) -> bool:
         return any(dense(phrase) in self.paste.dense for phrase in phrases)
@@ -86,20 +78,21 @@ class Context:
         return self.paste.dense.count(dense(phrase))
 
     @cached_property
-    def frameworks(self) -> list[str]:
-        named = {name for name, words in _NAMES.items() if self.says(*words)}
+    def libraries(self) -> list[Library]:
+        named = {library.name for library in LIBRARIES if self.says(*library.cues)}
         if any(re.search(r"(?i)\b(jax|flax|trax)\b", line.text) for line in self.paste.lines[:MOST_LINES]):
-            named.add("JAX")
-        speaker = self.sign.speaker.replace("CUDA.jl", "Julia") if self.sign else None
-        return [name for name in _NAMES if name in named or name == speaker]
+            named.add(JAX.name)
+        if self.message:
+            named.add(self.message.speaker)
+        return [library for library in LIBRARIES if library.name in named]
 
     @cached_property
     def frames(self) -> list[Frame]:
         """Those of the message's own traceback, the outermost first."""
-        if self.sign is None or not self.paste.lines:
+        if self.message is None or not self.paste.lines:
             return []
-        at = self.paste.index_of(self.sign.line)
-        rank, writer = self.sign.rank, self.paste.lines[at].writer
+        at = self.paste.index_of(self.message.line)
+        rank, writer = self.message.rank, self.paste.lines[at].writer
         earlier, later = (
             [line for line in lines if line.rank == rank and writer in ("", line.writer)][:MOST_LINES]
             for lines in (self.paste.lines[at::-1], self.paste.lines[at:])
@@ -116,11 +109,10 @@ class Context:
     @property
     def telling_frames(self) -> list[Frame]:
         """The user's, the innermost, and any that shows what was being done. Of many, the outermost and the last."""
-        doings = (*_DOING.values(), *_PHASE.values())
         telling = [
             frame
             for frame in self.frames
-            if frame.is_users or frame is self.frames[-1] or any(re.search(words, frame.text) for words in doings)
+            if frame.is_users or frame is self.frames[-1] or {*_WORK, *_PHASES} & {*frame.activities}
         ]
         return telling[:1] + telling[1:][1 - MOST_FRAMES_SHOWN :]
 
@@ -131,12 +123,11 @@ class Context:
 
     @cached_property
     def doing(self) -> Doing | None:
-        told = [frame.text for frame in self.frames]
-        for table in (_DOING, _PHASE):
-            for text in reversed(told):
-                if doing := next((name for name, words in table.items() if re.search(words, text)), None):
-                    by_checkpoint = doing == "model" and any(re.search(_DOING["checkpoint"], each) for each in told)
-                    return "checkpoint" if by_checkpoint else doing
+        shown = [activity for frame in reversed(self.frames) for activity in frame.activities]
+        for table in (_WORK, _PHASES):
+            if activity := next(filter(table.__contains__, shown), None):
+                is_restoring = activity in ("weights", "state") and "checkpoint" in shown
+                return "checkpoint" if is_restoring else table[activity]
         return "forward" if any(frame.function.endswith("forward") for frame in self.frames) else None
 
     @property
@@ -147,7 +138,7 @@ class Context:
     @property
     def is_a_log(self) -> bool:
         lines = self.paste.lines
-        if self.frameworks or self.says("error", "warning", "traceback", "memory", "cuda", "gpu"):
+        if self.libraries or self.says("error", "warning", "traceback", "memory", "cuda", "gpu"):
             return True
         return any(line.time or _PROGRESS.search(line.text[:300]) for line in lines)
 
@@ -157,15 +148,15 @@ class Context:
     @cached_property
     def progress(self) -> int:
         """Lines that tell of training before the message."""
-        return progress_between(self.paste, 0, self.sign.line) if self.sign else 0
+        return progress_between(self.paste, 0, self.message.line) if self.message else 0
 
     @cached_property
     def tasks(self) -> list[tuple[str, int, int]]:
         """From the kernel's table at a kill: each name, its count of processes and their summed RSS, largest first."""
-        if self.sign is None or "oom_score_adj" not in self.paste.dense:
+        if self.message is None or "oom_score_adj" not in self.paste.dense:
             return []
         sizes, counts = Counter[str](), Counter[str]()
-        for line in self.paste.lines[max(0, self.paste.index_of(self.sign.line) - MOST_LINES) :]:
+        for line in self.paste.lines[max(0, self.paste.index_of(self.message.line) - MOST_LINES) :]:
             if found := _TASK.search(line.text[:200]):
                 sizes[found[2]] += int(found[1]) * PAGE
                 counts[found[2]] += 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, islice
 from typing import BinaryIO
 
-from whyoom.units import KIB, MIB
+from whyoom.base.units import KIB, MIB
 
 BLOCK = 16 * KIB
 WHOLE = MIB // BLOCK  # blocks; a text up to this long is kept as it is

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import format_size
 from whyoom.importers.source import MOST_BYTES
-from whyoom.units import format_size
 
 MOST_DEPTH = 4  # torchrun's --log-dir has the run, the attempt and the rank
 MOST_ENTRIES, MOST_LOGS = 50_000, 1_024

@@ -5,9 +5,9 @@ import re
 import msgspec
 from msgspec import Struct
 
-from whyoom.errors import WhyoomError
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import MIB, format_size
 from whyoom.importers.source import Source
-from whyoom.units import MIB, format_size
 
 MOST_BYTES = 512 * MIB
 Lines = str | list[str]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
+from whyoom.base.units import MIB
 from whyoom.importers.text.paste import Paste
-from whyoom.units import MIB
 
 CUES = ("nvidia-smi", "mib /", "process name", "memory.used", "memory.total", "fb memory usage")
-LONGEST_ROW, MOST_CARDS, MOST_TENANTS = 400, 256, 1024
+LONGEST_ROW, MOST_CARDS, MOST_PROCESSES = 400, 256, 1024
 
 _USE = r"(\d{1,7}) ?Mi?B */ *(\d{1,7}) ?Mi?B"
 _TITLE = re.compile(r"\|? *(\d{1,2}) +(\S.*?) +(?:On|Off|WDDM|TCC|MCDM) *\|? +[\dA-Fa-f]{4,8}:")
@@ -25,7 +25,7 @@ _HEADER = re.compile(r'(?i)(memory\.(used|total|free)|used(_gpu)?_memory)( \[MiB
 _GPUSTAT = re.compile(r"\[(\d{1,2})\] ([^|]+?) *\|[^|]*?(\d{1,3}) ?%[^|]*\| *(\d{1,7}) */ *(\d{1,7}) ?MB")
 
 
-class Tenant(NamedTuple):
+class ListedProcess(NamedTuple):
     pid: int
     name: str
     size: int | None  # None for N/A
@@ -41,14 +41,14 @@ class Card:
     busy: int | None = None  # per cent
     instance: str | None = None  # the id of a MIG device's GPU instance
     part: int | None = None  # and its number on that card
-    tenants: list[Tenant] | None = None  # None where no processes were asked for, or the driver cannot tell
+    processes: list[ListedProcess] | None = None  # None where no processes were asked for, or the driver cannot tell
     bus: str = field(default="", repr=False)
 
-    def add(self, tenant: Tenant) -> None:
-        if self.tenants is None:
-            self.tenants = []
-        if len(self.tenants) < MOST_TENANTS:
-            self.tenants.append(tenant)
+    def add(self, process: ListedProcess) -> None:
+        if self.processes is None:
+            self.processes = []
+        if len(self.processes) < MOST_PROCESSES:
+            self.processes.append(process)
 
     @property
     def name(self) -> str:
@@ -86,12 +86,12 @@ def _tables(rows: list[str]) -> Iterator[list[Card]]:
         elif "process name" in row.lower():
             listing = True
             for each in cards:
-                each.tenants = []
+                each.processes = []
         elif listing and "Not Supported" in row:
             for each in cards:
-                each.tenants = each.tenants or None
+                each.processes = each.processes or None
         elif listing and (found := _PROCESS.match(row)):
-            _add_tenant(cards, found)
+            _add_process(cards, found)
         if card:
             if any(each.name == card.name for each in cards) or listing:
                 yield cards
@@ -101,24 +101,24 @@ def _tables(rows: list[str]) -> Iterator[list[Card]]:
     yield cards
 
 
-def _add_tenant(cards: list[Card], found: re.Match[str]) -> None:
+def _add_process(cards: list[Card], found: re.Match[str]) -> None:
     index, instance, pid, kind, name, size = found.groups()
     card = next((each for each in cards if each.index == int(index) and each.instance in (None, instance)), None)
     if card is None:  # only the list of processes was pasted
         card = Card(int(index))
         cards.append(card)
-    card.add(Tenant(int(pid), name, int(size) * MIB if size else None, kind is None or "G" not in kind))
+    card.add(ListedProcess(int(pid), name, int(size) * MIB if size else None, kind is None or "G" not in kind))
 
 
 def _csv(rows: list[str]) -> Iterator[list[Card]]:
     """With `--loop` each card has many rows, and its highest stands."""
     cards: dict[int, Card] = {}
-    tenants: list[dict[str, str]] = []
+    processes: list[dict[str, str]] = []
     for record, position in _records(rows):
         if len(cards) == MOST_CARDS:
             break
         if "pid" in record:
-            tenants.append(record)
+            processes.append(record)
             continue
         used, total, free = (_mebibytes(record.get(f"memory.{name}")) for name in ("used", "total", "free"))
         if used is None and total is not None and free is not None:
@@ -133,13 +133,13 @@ def _csv(rows: list[str]) -> Iterator[list[Card]]:
         card = Card(known if index is None else index, record.get("name"), used, total, busy, bus=bus)
         if (used, total) != (None, None) and (used or 0) >= (cards.get(card.index, card).used or 0):
             cards[card.index] = card
-    for record in tenants[:MOST_TENANTS]:
+    for record in processes[:MOST_PROCESSES]:
         bus = record.get("gpu_uuid") or record.get("gpu_bus_id") or ""
         on = next((card for card in cards.values() if card.bus == bus or (len(cards) == 1 and not card.bus)), None)
         on = on or cards.setdefault(len(cards), Card(len(cards), bus=bus))
         size = _mebibytes(record.get("used_gpu_memory") or record.get("used_memory"))
         name = record.get("process_name") or record.get("name") or ""
-        on.add(Tenant(_number(record["pid"]) or 0, name, size, True))
+        on.add(ListedProcess(_number(record["pid"]) or 0, name, size, True))
     yield list(cards.values())
 
 

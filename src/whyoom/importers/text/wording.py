@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from whyoom.importers.text.numbers import MOST_SIZE, SIZE, WHOLE_NUMBER, size_of
 from whyoom.importers.text.paste import Line, Paste, dense
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
 MOST_APPEARANCES = 600  # at each end of the text
 BEFORE, ENDS = 160, 400  # characters: before a cue, and at each end of a long line
@@ -48,19 +48,19 @@ class Wording:
     """A template is a regular expression over dense text, in which `{free}` stands for a size with its unit.
 
     `{free:bytes}` is a size without one, and `{index:int}` any other number.
-    `refine` may amend the sign, or reject it.
+    `refine` may amend the message, or reject it.
     """
 
     cue: str  # words that every such message has, in lower case
-    sign: Sign
+    message: Message
     after: tuple[str, ...] = ()
     before: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()  # phrases, one of which must be near
-    refine: Callable[[Sign, Near], Sign | None] | None = None
+    refine: Callable[[Message, Near], Message | None] | None = None
     reach: int = 300
     last_resort: bool = False  # for lines that no other wording has read
 
-    def signs(self, paste: Paste) -> Iterator[Sign]:
+    def messages(self, paste: Paste) -> Iterator[Message]:
         text, cue = paste.dense, dense(self.cue)
         if cue not in text:
             return
@@ -76,9 +76,9 @@ class Wording:
             if (self.needs and not near.has(*self.needs)) or _CODE.search(line.text[:ENDS]):
                 continue
             figures = {**_figures(self.before, before), **_figures(self.after, after)}
-            sign = replace(self.sign, line=near.line.number, rank=near.line.rank, time=near.line.time)
-            sign = replace(sign, **figures)
-            if refined := self.refine(sign, near) if self.refine else sign:
+            message = replace(self.message, line=near.line.number, rank=near.line.rank, time=near.line.time)
+            message = replace(message, **figures)
+            if refined := self.refine(message, near) if self.refine else message:
                 yield refined
 
 

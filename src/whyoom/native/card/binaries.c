@@ -76,7 +76,7 @@ static unsigned choose(const struct archive *archive, unsigned capability)
 
 unsigned architecture_of(const void *function)
 {
-    unsigned capability = books()->major * 10 + books()->minor;
+    unsigned capability = card_file()->major * 10 + card_file()->minor;
     /* The latest first, since a library that was unloaded may have had the same address. */
     for (int i = __atomic_load_n(&kernel_count, __ATOMIC_ACQUIRE) - 1; i >= 0; i--) {
         if (kernels[i].function != function)

@@ -1,4 +1,4 @@
-/* The virtual card: it answers CUDA's calls, keeps the books for memory, and runs no kernel.
+/* The virtual card: it answers CUDA's calls, keeps the accounts for memory, and runs no kernel.
  *
  * One preloaded library stands in for the runtime, the driver, NVML and the parts of cuBLAS, cuDNN and NCCL
  * that need a device. Layouts and numbers are those of NVIDIA's public headers for CUDA 12 and 13. */
@@ -20,8 +20,8 @@ enum { CUDA_VERSION = 13000, MOST_DEVICES = 16, MOST_ACCOUNTS = 512, MOST_UNANSW
 /* The driver hands out memory in pages of this size. */
 #define GRANULE ((uint64_t)2 << 20)
 
-/* A file that every process of the job maps. supervisor/trial/books.py writes its head, and reads it afterwards. */
-struct books {
+/* A file that every process of the job maps. trial/card.py writes its head, and reads it afterwards. */
+struct card_file {
     char name[NAME_BYTES];
     uint64_t total, context;
     uint32_t count, major, minor, multiprocessors;
@@ -34,13 +34,13 @@ struct books {
     } accounts[MOST_ACCOUNTS];
 };
 
-/* books.c: a card is a device's number in the books, whatever CUDA_VISIBLE_DEVICES calls it. */
-struct books *books(void);
-bool books_charge(int card, uint64_t bytes);
-void books_refund(int card, uint64_t bytes);
-uint64_t books_used(int card);
-int books_accounts(struct account *live);
-void books_note_unanswered(const char *call);
+/* accounts.c: a card is a device's number in the accounts, whatever CUDA_VISIBLE_DEVICES calls it. */
+struct card_file *card_file(void);
+bool accounts_charge(int card, uint64_t bytes);
+void accounts_refund(int card, uint64_t bytes);
+uint64_t accounts_used(int card);
+int accounts_live(struct account *live);
+void note_unanswered(const char *call);
 
 /* devices.c */
 extern __thread int current_device;
@@ -54,7 +54,7 @@ void card_uuid_text(int card, char *text, size_t room);
 /* properties.c */
 int device_attribute(int device, int attribute, int *value);
 
-/* values.c: `doubt` is as probe/values/shadows.py counts it. */
+/* values.c: `doubt` is as observe/probe/values/shadows.py counts it. */
 enum { VALUES_DOUBT = 3, VALUES_MISSING = 4, VALUES_ALIKE = 8 };
 void values_read(void *to, uint64_t address, size_t size);
 void values_copy(uint64_t address, const void *from, size_t size, bool from_device);

@@ -11,7 +11,7 @@ enum type { INT8, UINT8, INT32, UINT32, INT64, UINT64, FLOAT16, FLOAT32, FLOAT64
 enum reduction { SUM, PRODUCT, MAXIMUM, MINIMUM, AVERAGE, SCALED_SUM, NO_REDUCTION };
 static const size_t item_bytes[TYPES] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
 
-/* In elements, as in probe/values/shadows.py. */
+/* In elements, as in observe/probe/values/shadows.py. */
 enum { MOST_INTEGERS = 1 << 24, MOST_FLOATS = 1 << 16 };
 
 /* What one rank, or each in turn, sends to one place. With a reduction those are combined; else they follow each other. */

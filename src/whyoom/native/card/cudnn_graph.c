@@ -124,7 +124,7 @@ EXPORT int cudnnBackendFinalize(const struct descriptor *descriptor)
     if (descriptor->kind == GRAPH && !is_whole(&descriptor->convolution))
         return unanswered("cuDNN graphs other than convolutions"), LACKS_SUPPORT;
     if (descriptor->kind == GRAPH)
-        __atomic_store_n(&books()->convolved, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&card_file()->convolved, true, __ATOMIC_RELAXED);
     return SUCCESS;
 }
 

@@ -41,7 +41,7 @@ DESCRIPTOR(Dropout, struct dropout) DESCRIPTOR(RNN, struct network) DESCRIPTOR(R
 
 EXPORT int cudnnDropoutGetStatesSize(void *handle UNUSED, size_t *size)
 {
-    return *size = (size_t)books()->multiprocessors * GENERATORS_OF_A_MULTIPROCESSOR * GENERATOR_BYTES, SUCCESS;
+    return *size = (size_t)card_file()->multiprocessors * GENERATORS_OF_A_MULTIPROCESSOR * GENERATOR_BYTES, SUCCESS;
 }
 
 EXPORT int cudnnSetDropoutDescriptor(struct dropout *dropout, void *handle UNUSED, float rate) { return dropout->rate = rate, cudnn_call_ends(); }

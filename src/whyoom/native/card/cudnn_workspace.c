@@ -27,10 +27,10 @@ static uint64_t positions(const struct tensor *tensor)
 static bool is_channels_last(const struct convolution *convolution) { return convolution->input.strides[1] == 1; }
 static bool is_grouped(const struct convolution *convolution) { return convolution->filter.sizes[1] != convolution->input.sizes[1]; }
 
-static bool has_tensor_cores(int type) { return type == HALF ? books()->major >= 7 : type != DOUBLE && books()->major >= 8; }
+static bool has_tensor_cores(int type) { return type == HALF ? card_file()->major >= 7 : type != DOUBLE && card_file()->major >= 8; }
 
 /* Only the data centre's chips, such as the A100, H100 and B200, run TF32 many times faster than float32. */
-static bool has_fast_tf32(void) { return books()->major >= 8 && books()->major <= 10 && !books()->minor; }
+static bool has_fast_tf32(void) { return card_file()->major >= 8 && card_file()->major <= 10 && !card_file()->minor; }
 
 static bool suits_tensor_cores(const struct convolution *convolution)
 {

@@ -30,8 +30,8 @@ static int card_named(const char *entry, size_t length)
     char *end, uuid[NAME_BYTES];
     long number = strtol(entry, &end, 10);
     if (end != entry)
-        return number >= 0 && number < books()->count ? (int)number : -1;
-    for (int card = 0; length > strlen("GPU-") && card < (int)books()->count; card++) {
+        return number >= 0 && number < card_file()->count ? (int)number : -1;
+    for (int card = 0; length > strlen("GPU-") && card < (int)card_file()->count; card++) {
         card_uuid_text(card, uuid, sizeof uuid);
         if (!strncmp(entry, uuid, length))
             return card;
@@ -45,11 +45,11 @@ static void find_visible(void)
     refuse_other_runtimes();
     const char *entry = getenv("CUDA_VISIBLE_DEVICES");
     if (!entry) {
-        for (; count < (int)books()->count; count++)
+        for (; count < (int)card_file()->count; count++)
             cards[count] = count;
         return;
     }
-    while (*entry && count < (int)books()->count) {
+    while (*entry && count < (int)card_file()->count) {
         size_t length = strcspn(entry, ",");
         if ((cards[count] = card_named(entry, length)) < 0)
             return;
@@ -77,7 +77,7 @@ int device_touch(int device)
     if (card_of(device) < 0)
         return count ? INVALID_DEVICE : NO_DEVICE;
     pthread_mutex_lock(&lock);
-    if (!touched[device] && books_charge(cards[device], books()->context))
+    if (!touched[device] && accounts_charge(cards[device], card_file()->context))
         __atomic_store_n(&touched[device], true, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&lock);
     return touched[device] ? SUCCESS : OUT_OF_MEMORY;

@@ -11,9 +11,9 @@ EXPORT int cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, SU
 EXPORT int cuDeviceGetCount(int *count) { return *count = device_count(), SUCCESS; }
 EXPORT int cuDeviceGet(int *device, int ordinal) { return checked(*device = ordinal); }
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) { return device_attribute(device, attribute, value); }
-EXPORT int cuDeviceGetName(char *name, int room, int device) { return snprintf(name, (size_t)room, "%s", books()->name), checked(device); }
+EXPORT int cuDeviceGetName(char *name, int room, int device) { return snprintf(name, (size_t)room, "%s", card_file()->name), checked(device); }
 EXPORT int cuDeviceGetUuid_v2(unsigned char *uuid, int device) { return card_uuid(card_of(device), uuid), checked(device); }
-EXPORT int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = books()->total, checked(device); }
+EXPORT int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = card_file()->total, checked(device); }
 
 /* Each device has its primary context, and no other. */
 static char contexts[MOST_DEVICES];
@@ -70,17 +70,17 @@ EXPORT int cuMemCreate(struct pages **handle, size_t size, const struct allocati
 {
     int error = device_touch(properties->device);
     struct pages pages = {card_of(properties->device), size};
-    if (error || !books_charge(pages.card, size))
+    if (error || !accounts_charge(pages.card, size))
         return error ? error : OUT_OF_MEMORY;
     if (!(*handle = malloc(sizeof pages)))
-        return books_refund(pages.card, size), OUT_OF_MEMORY;
+        return accounts_refund(pages.card, size), OUT_OF_MEMORY;
     **handle = pages;
     return SUCCESS;
 }
 
 EXPORT int cuMemRelease(struct pages *pages)
 {
-    books_refund(pages->card, pages->size);
+    accounts_refund(pages->card, pages->size);
     free(pages);
     return SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* Errors, and calls that the card cannot answer. Such a call fails, and its name goes into the books. */
+/* Errors, and calls that the card cannot answer. Such a call fails, and its name goes into the accounts. */
 #include "card.h"
 
 #include <dlfcn.h>
@@ -17,7 +17,7 @@ int remember(int error)
 
 int unanswered(const char *call)
 {
-    books_note_unanswered(call);
+    note_unanswered(call);
     snprintf(refusal, sizeof refusal, "whyoom's virtual card cannot answer %.*s", NAME_BYTES, call);
     return NOT_SUPPORTED;
 }

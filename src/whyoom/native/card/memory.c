@@ -72,7 +72,7 @@ int memory_allocate(uint64_t *address, uint64_t size)
     *address = 0;
     if (error || !size)
         return error;
-    if (size > MOST_BYTES || !books_charge(card_of(current_device), whole_pages(size)))
+    if (size > MOST_BYTES || !accounts_charge(card_of(current_device), whole_pages(size)))
         return OUT_OF_MEMORY;
     return add_range((struct range){*address = memory_reserve(size), size, ON_DEVICE, current_device});
 }
@@ -85,15 +85,15 @@ int memory_free(uint64_t address)
     if (range.kind != ON_DEVICE)
         return INVALID_VALUE;
     whyoom_card_forget(range.start, range.size);
-    books_refund(card_of(range.device), whole_pages(range.size));
+    accounts_refund(card_of(range.device), whole_pages(range.size));
     return SUCCESS;
 }
 
 int memory_info(size_t *free_bytes, size_t *total_bytes)
 {
     int error = device_touch(current_device);
-    *total_bytes = books()->total;
-    *free_bytes = error ? 0 : books()->total - books_used(card_of(current_device));
+    *total_bytes = card_file()->total;
+    *free_bytes = error ? 0 : card_file()->total - accounts_used(card_of(current_device));
     return error;
 }
 
@@ -184,6 +184,6 @@ IDLE(cudaMemcpyToSymbol) IDLE(cudaMemcpyToSymbolAsync)
 EXPORT int cudaMemset(uint64_t address, int byte, size_t size) { return values_fill(address, (char)byte, size), SUCCESS; }
 EXPORT int cudaMemsetAsync(uint64_t address, int byte, size_t size) { return cudaMemset(address, byte, size); }
 
-/* What these take depends on the driver's own pools and paging, which the books do not model. */
+/* What these take depends on the driver's own pools and paging, which the accounts do not model. */
 UNANSWERED(cudaMallocAsync) UNANSWERED(cudaMallocManaged) UNANSWERED(cudaDeviceGetDefaultMemPool)
 UNANSWERED(cudaIpcGetMemHandle) UNANSWERED(cudaIpcOpenMemHandle)

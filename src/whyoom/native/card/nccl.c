@@ -17,7 +17,7 @@ static __thread bool was_refused;
 /* Cards that come with NVLink get more channels, to fill it. */
 static uint64_t channels(enum link link)
 {
-    switch (books()->major * 10 + books()->minor) {
+    switch (card_file()->major * 10 + card_file()->minor) {
     case 70: return 12;
     case 80: return 24;
     case 90: case 100: return link & (SENDS | RECEIVES) ? 32 : 24;
@@ -28,11 +28,11 @@ static uint64_t channels(enum link link)
 static int charge(struct communicator *communicator, uint64_t bytes)
 {
     int card = card_of(communicator->device);
-    if ((was_refused = device_touch(communicator->device) || !books_charge(card, bytes)))
+    if ((was_refused = device_touch(communicator->device) || !accounts_charge(card, bytes)))
         return NCCL_CUDA_ERROR;
     communicator->charged += bytes;
     uint64_t total = __atomic_add_fetch(&charged[card], bytes, __ATOMIC_RELAXED), most = 0;
-    while (most < total && !__atomic_compare_exchange_n(&books()->nccl, &most, total, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    while (most < total && !__atomic_compare_exchange_n(&card_file()->nccl, &most, total, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
     return SUCCESS;
 }
@@ -111,7 +111,7 @@ EXPORT int ncclCommDestroy(struct communicator *communicator)
     int card = card_of(communicator->device);
     uint64_t bytes = __atomic_exchange_n(&communicator->charged, 0, __ATOMIC_RELAXED);
     __atomic_sub_fetch(&charged[card], bytes, __ATOMIC_RELAXED);
-    books_refund(card, bytes);
+    accounts_refund(card, bytes);
     return SUCCESS;
 }
 

@@ -19,6 +19,6 @@ struct communicator {
 
 int nccl_connect(struct communicator *communicator, int peer, enum link link);
 
-/* mail.c: a message is a file beside the books. Sending never waits, and receiving does. */
+/* mail.c: a message is a file beside the accounts. Sending never waits, and receiving does. */
 bool mail_send(struct communicator *communicator, int to, const void *bytes, size_t size);
 bool mail_receive(struct communicator *communicator, int from, void *bytes, size_t room, size_t *size);

@@ -1,4 +1,4 @@
-/* NVML, answered from the books. As on a real machine it shows every card, visible to CUDA or not. */
+/* NVML, answered from the accounts. As on a real machine it shows every card, visible to CUDA or not. */
 #include "card.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@ enum { INVALID_ARGUMENT = 2, UNSUPPORTED, NO_SUCH_DEVICE = 6, TOO_SMALL, NO_DRIV
 static char handles[MOST_DEVICES];
 
 static int card_at(const char *handle) { return (int)(handle - handles); }
-static int start(void) { return books()->count ? SUCCESS : NO_DRIVER; }
+static int start(void) { return card_file()->count ? SUCCESS : NO_DRIVER; }
 
 EXPORT int nvmlInit(void) { return start(); }
 EXPORT int nvmlInit_v2(void) { return start(); }
@@ -19,11 +19,11 @@ EXPORT const char *nvmlErrorString(int error) { return error ? "Not Supported" :
 EXPORT int nvmlSystemGetDriverVersion(char *text, unsigned room) { return snprintf(text, room, "580.00"), SUCCESS; }
 EXPORT int nvmlSystemGetCudaDriverVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
 EXPORT int nvmlSystemGetCudaDriverVersion_v2(int *version) { return *version = CUDA_VERSION, SUCCESS; }
-EXPORT int nvmlDeviceGetCount_v2(unsigned *count) { return *count = books()->count, SUCCESS; }
+EXPORT int nvmlDeviceGetCount_v2(unsigned *count) { return *count = card_file()->count, SUCCESS; }
 
 EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned card, char **handle)
 {
-    return card < books()->count ? (*handle = &handles[card], SUCCESS) : INVALID_ARGUMENT;
+    return card < card_file()->count ? (*handle = &handles[card], SUCCESS) : INVALID_ARGUMENT;
 }
 
 EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char *text, char **handle)
@@ -35,19 +35,19 @@ EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char *text, char **handle)
 EXPORT int nvmlDeviceGetHandleByUUID(const char *wanted, char **handle)
 {
     char uuid[NAME_BYTES];
-    for (unsigned card = 0; card < books()->count; card++)
+    for (unsigned card = 0; card < card_file()->count; card++)
         if (card_uuid_text((int)card, uuid, sizeof uuid), !strcmp(uuid, wanted))
             return nvmlDeviceGetHandleByIndex_v2(card, handle);
     return NO_SUCH_DEVICE;
 }
 
 EXPORT int nvmlDeviceGetIndex(char *handle, int *index) { return *index = card_at(handle), SUCCESS; }
-EXPORT int nvmlDeviceGetName(char *handle UNUSED, char *name, unsigned room) { return snprintf(name, room, "%s", books()->name), SUCCESS; }
+EXPORT int nvmlDeviceGetName(char *handle UNUSED, char *name, unsigned room) { return snprintf(name, room, "%s", card_file()->name), SUCCESS; }
 EXPORT int nvmlDeviceGetUUID(char *handle, char *uuid, unsigned room) { return card_uuid_text(card_at(handle), uuid, room), SUCCESS; }
 
 EXPORT int nvmlDeviceGetCudaComputeCapability(char *handle UNUSED, unsigned *major, unsigned *minor)
 {
-    return *major = books()->major, *minor = books()->minor, SUCCESS;
+    return *major = card_file()->major, *minor = card_file()->minor, SUCCESS;
 }
 
 struct memory {
@@ -56,8 +56,8 @@ struct memory {
 
 EXPORT int nvmlDeviceGetMemoryInfo(char *handle, struct memory *memory)
 {
-    uint64_t used = books_used(card_at(handle));
-    *memory = (struct memory){books()->total, books()->total - used, used};
+    uint64_t used = accounts_used(card_at(handle));
+    *memory = (struct memory){card_file()->total, card_file()->total - used, used};
     return SUCCESS;
 }
 
@@ -68,8 +68,8 @@ struct memory_v2 {
 
 EXPORT int nvmlDeviceGetMemoryInfo_v2(char *handle, struct memory_v2 *memory)
 {
-    uint64_t used = books_used(card_at(handle));
-    *memory = (struct memory_v2){memory->version, books()->total, 0, books()->total - used, used};
+    uint64_t used = accounts_used(card_at(handle));
+    *memory = (struct memory_v2){memory->version, card_file()->total, 0, card_file()->total - used, used};
     return SUCCESS;
 }
 
@@ -87,7 +87,7 @@ static int list_processes(char *handle, unsigned *count, char *list, size_t entr
     if (!accounts)
         return NO_MEMORY;
     *count = 0;
-    for (int account = 0, live = books_accounts(accounts); account < live; account++) {
+    for (int account = 0, live = accounts_live(accounts); account < live; account++) {
         struct process process = {(unsigned)accounts[account].pid, accounts[account].bytes[card_at(handle)], UINT32_MAX, UINT32_MAX};
         if (process.used && (*count)++ < room)
             memcpy(list + (*count - 1) * entry_bytes, &process, entry_bytes);

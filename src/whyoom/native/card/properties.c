@@ -17,7 +17,7 @@ static const struct generation {
 static const struct generation *generation(void)
 {
     const struct generation *found = generations + sizeof generations / sizeof *generations - 1;
-    while (found > generations && found->capability > books()->major * 10 + books()->minor)
+    while (found > generations && found->capability > card_file()->major * 10 + card_file()->minor)
         found--;
     return found;
 }
@@ -33,7 +33,7 @@ enum { UUID_AT = 256, TOTAL_AT = 288, MOST_FACTS = 48 };
 static size_t facts_of(int card, struct fact *into)
 {
     const struct generation *kind = generation();
-    int major = (int)books()->major;
+    int major = (int)card_file()->major;
     const struct fact facts[] = {
         {1, {320, 320}, 4, 1024},                           /* threads in a block, and along its sides */
         {2, {324, 324}, 4, 1024}, {3, {328, 328}, 4, 1024}, {4, {332, 332}, 4, 64},
@@ -46,7 +46,7 @@ static size_t facts_of(int card, struct fact *into)
         {12, {304, 304}, 4, 64 * KIB},                      /* registers of a block */
         {13, {348, 0}, 4, 1500000},                         /* clock */
         {14, {368, 368}, 8, 512},                           /* texture alignment */
-        {16, {388, 384}, 4, (int)books()->multiprocessors},
+        {16, {388, 384}, 4, (int)card_file()->multiprocessors},
         {19, {400, 392}, 4, 1},                             /* maps host memory */
         {31, {576, 560}, 4, 1},                             /* concurrent kernels */
         {33, {584, 568}, 4, card + 1},                      /* PCI bus */
@@ -56,7 +56,7 @@ static size_t facts_of(int card, struct fact *into)
         {39, {624, 604}, 4, kind->threads},
         {40, {600, 584}, 4, 2},                             /* copy engines */
         {41, {604, 588}, 4, 1},                             /* unified addressing */
-        {75, {360, 360}, 4, major}, {76, {364, 364}, 4, (int)books()->minor},
+        {75, {360, 360}, 4, major}, {76, {364, 364}, 4, (int)card_file()->minor},
         {78, {628, 608}, 4, 1},                             /* stream priorities */
         {81, {640, 624}, 8, kind->shared_kib * KIB},
         {82, {648, 632}, 4, 64 * KIB},                      /* registers of a multiprocessor */
@@ -94,9 +94,9 @@ static int properties_of(char *properties, int device, enum layout layout)
     if (card_of(device) < 0)
         return remember(INVALID_DEVICE);
     memset(properties, 0, properties_bytes[layout]);
-    snprintf(properties, UUID_AT, "%s", books()->name);
+    snprintf(properties, UUID_AT, "%s", card_file()->name);
     card_uuid(card_of(device), (unsigned char *)properties + UUID_AT);
-    memcpy(properties + TOTAL_AT, &books()->total, sizeof books()->total);
+    memcpy(properties + TOTAL_AT, &card_file()->total, sizeof card_file()->total);
     for (size_t count = facts_of(card_of(device), facts); count--;) {
         int64_t value = facts[count].value;
         if (facts[count].offsets[layout])
@@ -120,7 +120,7 @@ EXPORT int cudaFuncGetAttributes(int *attributes, const void *function)
 EXPORT int cuFuncGetAttribute(int *value, int attribute)
 {
     enum { THREADS, REGISTERS = 4, PTX_VERSION, BINARY_VERSION, DYNAMIC_SHARED = 8 };
-    int capability = (int)(books()->major * 10 + books()->minor);
+    int capability = (int)(card_file()->major * 10 + card_file()->minor);
     const int values[] = {[THREADS] = 1024, [REGISTERS] = 32, [PTX_VERSION] = capability, [BINARY_VERSION] = capability, [DYNAMIC_SHARED] = 48 * KIB};
     return *value = attribute >= 0 && attribute <= DYNAMIC_SHARED ? values[attribute] : 0, SUCCESS;
 }

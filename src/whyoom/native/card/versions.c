@@ -28,6 +28,6 @@ void refuse_other_runtimes(void)
         return;
     char words[NAME_BYTES];
     snprintf(words, sizeof words, "CUDA %d (the job needs a build for CUDA %d or %d)", version, FIRST_KNOWN, LAST_KNOWN);
-    books_note_unanswered(words);
+    note_unanswered(words);
     _exit(REFUSED);
 }

@@ -59,7 +59,7 @@ PyObject *frame_code(PyObject *frame);
 void *frames_hide_probe(void); /* returns what the next one takes */
 void frames_show_probe(void *hidden_before);
 
-/* The module's functions; probe/guest.pyi documents them. */
+/* The module's functions; observe/probe/guest.pyi documents them. */
 #define GUEST_FUNCTIONS(X)                                                                        \
     X(find_frames, METH_VARARGS) X(stacks, METH_NOARGS) X(local_name, METH_VARARGS)               \
     X(find_collector, METH_VARARGS) X(set_collector_count, METH_O) X(on_fault, METH_O)            \

@@ -71,7 +71,7 @@ static void *real_for(enum function function, void *caller)
 /* The runtime's calls end in the driver's, and only the outer one counts. */
 static THREAD_LOCAL bool within;
 
-/* PyTorch's allocator is heard block by block, which says more than its segments would. */
+/* PyTorch's allocator is tracked block by block, which says more than its segments would. */
 static bool is_pytorchs(void *caller) { return is_in("libc10_cuda", caller); }
 
 static int current_device(void)
@@ -219,7 +219,7 @@ DEFINE(static, _2, FETCHED, 2)
     }
 static void *const stand_ins[COPIES][FUNCTIONS] = {LIST(_0), LIST(_1), LIST(_2)};
 
-/* With no stand-in left, the program gets the function itself, and goes unheard. */
+/* With no stand-in left, the program gets the function itself, and goes untracked. */
 static void *in_place_of(enum function function, void *found)
 {
     for (int copy = 0; copy < COPIES && found != functions[function].own && found != stand_ins[copy][function]; copy++) {

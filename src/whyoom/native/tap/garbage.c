@@ -132,7 +132,7 @@ void garbage_begin_last(void)
         return;
     is_last = true;
     write_batch(false, false);
-    crest_at_exit();
+    peak_at_exit();
     device_flush();
     if (tap.device_live >= LEAST_GARBAGE)
         layout_each_region(search_before);

@@ -165,12 +165,12 @@ uint32_t sites_here(void);
 void sites_publish(uint32_t site);
 void sites_unpublish_all(void);
 
-/* crest.c */
-void crest_start(void);
-void crest_consider(uint64_t traffic, bool releasing);
-void crest_check(void);
-void crest_now(bool afresh);
-void crest_at_exit(void);
+/* peak.c */
+void peak_start(void);
+void peak_consider(uint64_t traffic, bool releasing);
+void peak_check(void);
+void peak_now(bool afresh);
+void peak_at_exit(void);
 
 /* layout.c */
 struct resident {

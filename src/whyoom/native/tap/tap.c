@@ -42,7 +42,7 @@ static void grew(uint64_t by)
 {
     uint64_t live = tap_live(&tap);
     tap.top = larger(tap.top, live);
-    crest_consider(by, false);
+    peak_consider(by, false);
     tap_consider_rise(live >= tap.rise_bar);
 }
 
@@ -99,7 +99,7 @@ bool note_release(void *address, size_t least, void *caller)
     struct block *block = blocks_find((uintptr_t)address, true);
     block = block && block->size >= least ? block : NULL;
     if (block) {
-        crest_consider(block->size, true);
+        peak_consider(block->size, true);
         if (runtime && !(runtime->frees_its_own && runtime->frees_its_own(caller)))
             garbage_note_death(block);
         blocks_remove(block);
@@ -108,7 +108,7 @@ bool note_release(void *address, size_t least, void *caller)
     return block != NULL;
 }
 
-/* A stand-in for the driver may take it from malloc or from a private mapping, and then it has been heard already. */
+/* A stand-in for the driver may take it from malloc or from a private mapping, and then it has been tracked already. */
 void note_pinned_allocation(void *address, size_t size)
 {
     if (size < LEAST_BLOCK || !tap.active || !tap_enter())
@@ -124,7 +124,7 @@ void note_pinned_release(void *address)
         return;
     struct block *block = blocks_find((uintptr_t)address, true);
     if (block && block->is_pinned) {
-        crest_consider(block->size, true);
+        peak_consider(block->size, true);
         blocks_remove(block);
     }
     tap_leave();
@@ -143,7 +143,7 @@ void note_unmapping(void *address, size_t size)
 {
     if (!tap.active || !tap_enter())
         return;
-    crest_consider(size, true);
+    peak_consider(size, true);
     unmap(address, size);
     tap_leave();
 }
@@ -174,7 +174,7 @@ void note_small(int64_t change)
     if (moved > 0)
         grew((uint64_t)moved);
     else
-        crest_consider((uint64_t)-moved, true);
+        peak_consider((uint64_t)-moved, true);
     tap_leave();
 }
 
@@ -301,7 +301,7 @@ static void in_child(void)
     tap.forked = true;
     journal_restart();
     sites_unpublish_all();
-    crest_start();
+    peak_start();
     pacer_start();
     errno = error;
 }
@@ -325,7 +325,7 @@ bool tap_begin(const char *folder)
     on_main_thread = syscall(SYS_gettid) == getpid();
     if (!follows_forks)
         follows_forks = !pthread_atfork(NULL, NULL, in_child);
-    crest_start();
+    peak_start();
     return true;
 }
 
@@ -346,7 +346,7 @@ __attribute__((destructor)) static void finish(void)
     flush_devices();
     if (!tap.active || !tap_enter())
         return;
-    crest_at_exit();
+    peak_at_exit();
     pacer_report();
     tap_leave();
 }

@@ -1,7 +1,7 @@
 /* The tap's public face: what the probe's extension calls, and what the supervisor reads.
  *
- * `struct block` and the head of `struct tap` are mirrored in supervisor/tap.py and
- * probe/blocks.py. They never reach a recording, so they may change between releases. */
+ * `struct block`, `struct device_counts` and the head of `struct tap` are mirrored in
+ * ../structures.py and ../words.py. They never reach a recording, so they may change between releases. */
 #pragma once
 
 #include <stdbool.h>

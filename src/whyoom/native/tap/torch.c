@@ -1,8 +1,8 @@
-/* PyTorch's device allocator, overheard.
+/* PyTorch's device allocator, observed.
  *
  * The allocator announces every block and every failure to a profiler that is usually not there. Standing
  * in those calls needs neither the GIL nor the allocator's history, which stays the user's own. A mangled
- * name spells out its arguments, so a version of PyTorch that changed them would simply not be heard. */
+ * name spells out its arguments, so a version of PyTorch that changed them would simply not be tracked. */
 #include "internal.h"
 
 enum { CUDA = 1 };
@@ -77,7 +77,7 @@ INTERPOSE(resize, TORCH_RESIZE, void, void *storage, size_t size)
     being_made.state = NO_TENSOR;
 }
 
-/* Unless all three are heard, a block that none of them made may still be a tensor. */
+/* Unless all three are tracked, a block that none of them made may still be a tensor. */
 static bool hears_all_tensors(void)
 {
     static _Atomic enum { NOT_SOUGHT, FOUND, MISSING } others;

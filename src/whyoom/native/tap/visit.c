@@ -74,7 +74,7 @@ void visit_weigh(bool surely)
         return;
     if (surely && symbols_are_late)
         device_restart_peaks();
-    surely ? crest_now(symbols_are_late) : crest_check();
+    surely ? peak_now(symbols_are_late) : peak_check();
     tap_leave();
 }
 

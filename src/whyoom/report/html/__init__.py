@@ -5,8 +5,7 @@ from whyoom.report.html.breakdown import breakdowns, processes, sources_in
 from whyoom.report.html.charts import charts_of
 from whyoom.report.html.document import render
 from whyoom.report.model import Report
-from whyoom.report.page import shown_pools
-from whyoom.report.reading import owner_names
+from whyoom.report.shown import owner_names, shown_pools
 
 
 def to_html(report: Report, run: Run | None = None) -> bytes:

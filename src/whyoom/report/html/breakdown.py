@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from whyoom.base.units import counted, format_size
 from whyoom.ledger.lines import MOST_LINES, Line, Shape, chief_moments, lines_of, whole_need_of
 from whyoom.ledger.modules import Module, models_of
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
 from whyoom.ledger.segments import Piece, Strip, strips_of
-from whyoom.report.build import places
+from whyoom.record.shows import Shows
+from whyoom.report.build.quoting import places
 from whyoom.report.model import Report, Where
-from whyoom.units import counted, format_size
 
 MOST_SHAPES, MOST_HOLDERS, MOST_STRIPS, MOST_PROCESSES = 3, 2, 16, 64
 LEAST_SHARE = 0.004  # of the moment, for a row; of the widest segment, for a piece of its own
@@ -74,7 +75,7 @@ def _of_a_pool(run: Run, moment: Moment, sources: Sources) -> Iterator[Breakdown
 
 
 def _breakdown(run: Run, moment: Moment, when: str, sources: Sources, segments: Segments | None) -> Breakdown:
-    least, is_a_snapshot = moment.total * LEAST_SHARE, run.launch.imported == "snapshot"
+    least, is_a_snapshot = moment.total * LEAST_SHARE, Shows.INFERRED_OWNERS | Shows.RESERVE in run.shows
     lines = lines_of(moment, began_late=is_a_snapshot or run.launch.block)[:MOST_LINES]
     lines = [line for line in lines if line.owners.total() > least]
     unplaced = {
@@ -171,7 +172,7 @@ def _describe(moment: Moment, piece: Piece) -> str:
     words, block = f"{format_size(piece.size)} {_GAPS.get(piece.owner, piece.owner)}", piece.block
     if block and block.shape is not None:
         words += f", {_shape(block.shape, block.dtype, block.size)}"
-    if block and moment.main and (place := moment.main.process.place(block.site)):
+    if block and moment.main and (place := moment.main.process.sites.place(block.site)):
         words += f", made at {place.file.rpartition('/')[2]}:{place.line}"
     return words
 

@@ -1,12 +1,12 @@
 """Two runs beside each other: the pages of `whyoom diff` and `whyoom fix`."""
 
 from whyoom.ledger.run import Run
-from whyoom.report import diff_rows
-from whyoom.report.diff_model import Diff
-from whyoom.report.fix_model import Fix
 from whyoom.report.html.charts import charts_of
 from whyoom.report.html.document import render
 from whyoom.report.model import Pool
+from whyoom.report.model.diff import Diff
+from whyoom.report.model.fix import Fix
+from whyoom.report.rows import diff as diff_rows
 
 _LINES = {"+": "added", "-": "removed", "@": "muted"}
 

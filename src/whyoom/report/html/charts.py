@@ -7,13 +7,14 @@ from whyoom.ledger.phases import Phases
 from whyoom.ledger.points import Point
 from whyoom.ledger.run import Run
 from whyoom.ledger.timeline import Timeline, timelines
-from whyoom.record.terms import BACKWARD, FORWARD, LOSS, OPTIMIZER
+from whyoom.record.shows import Shows
+from whyoom.record.terms import ON_THE_HOST
+from whyoom.report.build.pools import STAGES
 from whyoom.report.html.owners import OWNERS
 from whyoom.report.model import Pool, Report
-from whyoom.report.page import harmless, shown_pools
+from whyoom.report.shown import harmless, shown_pools
 
 MOST_MARKS = 2000  # of collections
-_STAGES: dict[int | None, str] = {FORWARD: "forward", LOSS: "forward", BACKWARD: "backward", OPTIMIZER: "optimizer"}
 _PARTS = {"floor": "at its start", "top": "at its highest"}
 
 
@@ -30,7 +31,7 @@ def charts_of(report: Report, run: Run) -> list[Chart]:
 
     def interest(chart: Chart) -> tuple[int, bool, int]:
         name = chart.pool.name
-        return [*troubled, name].index(name), name in ("host", "shm"), -(chart.pool.peak_bytes or 0)
+        return [*troubled, name].index(name), name in ON_THE_HOST, -(chart.pool.peak_bytes or 0)
 
     drawable = (each for each in timelines(run) if each.pool in pools and len(each.points) > 1)
     return sorted((Chart(pools[each.pool], _data(run, each, pools[each.pool])) for each in drawable), key=interest)
@@ -50,9 +51,9 @@ def _data(run: Run, timeline: Timeline, pool: Pool) -> dict[str, object]:
         for each, span in phases.passes
     ]
     return {
-        "clock": "events" if run.launch.imported else "trial" if run.launch.card else "seconds",
+        "clock": "events" if Shows.CLOCK not in run.shows else "trial" if run.launch.card else "seconds",
         "capacity": pool.capacity_bytes,
-        "onDevice": pool.name not in ("host", "shm"),
+        "onDevice": pool.name not in ON_THE_HOST,
         "showsLive": pool.name == "host",
         "times": [since(point.time) for point in points],
         "totals": [point.total for point in points],
@@ -83,7 +84,7 @@ def _in_which_pass(point: Point, phases: Phases) -> str:
         return "while loading"
     if point.time > span.end:
         return f"after step {span.step + 1:,}"
-    part = _PARTS.get(point.kind) or _STAGES.get(point.stage)
+    part = _PARTS.get(point.kind) or STAGES.get(point.stage)
     if span.phase == "evaluate":
         return "in evaluation" + f", after step {span.step:,}" * bool(span.step)
     return f"in step {span.step + 1:,}" + f", {part}" * bool(part)

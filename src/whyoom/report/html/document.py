@@ -13,11 +13,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from whyoom import __version__
-from whyoom.errors import WhyoomError
-from whyoom.redaction import redacted
+from whyoom.base.errors import WhyoomError
+from whyoom.base.redaction import redacted
+from whyoom.base.units import counted, format_ranks, format_size
 from whyoom.report.html.owners import OWNERS, stacked, without_crumbs
-from whyoom.report.page import describe_ranks, harmless, short
-from whyoom.units import counted, format_ranks, format_size
+from whyoom.report.shown import describe_ranks, harmless, short
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCRIPTS = ("charts.js", "timeline.js", "sweep.js", "start.js")

@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 
-from whyoom.report import sweep_words
+from whyoom.base.units import format_size
 from whyoom.report.html.document import render
-from whyoom.report.page import harmless
-from whyoom.report.sweep_model import Cell, Sweep, crashed, fullest, growing, label, ran, ran_out
-from whyoom.report.sweep_table import in_brief, table
-from whyoom.units import format_size
+from whyoom.report.model.sweep import Cell, Sweep, crashed, fullest, growing, label, ran, ran_out
+from whyoom.report.rows import sweep_remarks
+from whyoom.report.rows.sweep import in_brief, table
+from whyoom.report.shown import harmless
 
 MOST_MAPS, MOST_LINES = 12, 10  # the table has every cell
 
@@ -24,7 +24,7 @@ def sweep_to_html(sweep: Sweep) -> bytes:
         "sweep.html",
         data if maps or curves else None,
         sweep=sweep,
-        words=sweep_words,
+        words=sweep_remarks,
         maps=maps,
         curves=curves,
         table=table(sweep),

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from whyoom.importers.text.wording import Near, Wording
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
-_DRIVER = Sign("CUDA", "proof", "gpu", "outside")
+_DRIVER = Message("CUDA", "proof", "gpu", "outside")
 _PINNING = ("pin_memory", "pin memory", "CachingHostAllocator", "cudaHostAlloc", "cudaMallocHost", "cudaHostRegister")
 _LIBRARIES = {
     "cublas": "cuBLAS",
@@ -16,13 +16,15 @@ _LIBRARIES = {
 }
 
 
-def _driver(sign: Sign, near: Near) -> Sign | None:
+def _driver(message: Message, near: Near) -> Message | None:
     if "bytesonhost" in near.before[-20:] or "fromdevice" in near.before[-20:]:
         return None  # XLA's, which has wordings of its own
     if near.has(*_PINNING):
-        return replace(sign, pool="host", trait="pinned", weight="hint", meaning="it came while host memory was pinned")
+        return replace(
+            message, pool="host", trait="pinned", weight="hint", meaning="it came while host memory was pinned"
+        )
     # Before version 1, PyTorch's allocator had no message of its own.
-    return replace(sign, trait="") if near.has("THCStorage", "THCCachingAllocator") else sign
+    return replace(message, trait="") if near.has("THCStorage", "THCCachingAllocator") else message
 
 
 def _library(cue: str, name: str, sure: bool, needs: tuple[str, ...] = ()) -> Wording:
@@ -31,17 +33,19 @@ def _library(cue: str, name: str, sure: bool, needs: tuple[str, ...] = ()) -> Wo
         if sure
         else f"{name} fails so on a full card, but also after a bad index or with mismatched versions"
     )
-    return Wording(cue, Sign(name, "hint" if sure else "doubt", "gpu", "outside", meaning), needs=needs)
+    return Wording(cue, Message(name, "hint" if sure else "doubt", "gpu", "outside", meaning), needs=needs)
 
 
-def _unnamed(sign: Sign, near: Near) -> Sign | None:
+def _unnamed(message: Message, near: Near) -> Message | None:
     """Some program that has no wording here."""
     line = near.line.text.lower()
     with_its_level = near.line.prefix.lower() + line
     if not any(word in with_its_level for word in ("error", "fail", "fatal", "exception", "abort", "panic")):
         return None
     return (
-        sign if any(word in line for word in ("cuda", "gpu", "hip", "device", "vram")) else replace(sign, pool="host")
+        message
+        if any(word in line for word in ("cuda", "gpu", "hip", "device", "vram"))
+        else replace(message, pool="host")
     )
 
 
@@ -52,14 +56,14 @@ WORDINGS = (
         ("calloc (?:async)? {requested}",),
         (r"\[{index:int}\][^\[]*$",),
     ),
-    Wording("failed to cuda host alloc", Sign("NCCL", "proof", "host", "pinned"), ("alloc {requested}",)),
+    Wording("failed to cuda host alloc", Message("NCCL", "proof", "host", "pinned"), ("alloc {requested}",)),
     *(
         Wording(cue, replace(_DRIVER, speaker="NCCL"), before=(r"\[{index:int}\][^\[]*nccl warn$",))
         for cue in ("cuda failure 'out of memory'", "cuda failure 2 'out of memory'")
     ),
-    Wording("while creating shared memory segment", Sign("NCCL", "hint", "shm"), (r"\(size {requested:bytes}\)",)),
-    Wording("failed to extend /dev/shm", Sign("NCCL", "proof", "shm"), (r"to {requested}",)),
-    Wording("posix_fallocate failed", Sign("NCCL", "hint", "shm"), needs=("NCCL",)),
+    Wording("while creating shared memory segment", Message("NCCL", "hint", "shm"), (r"\(size {requested:bytes}\)",)),
+    Wording("failed to extend /dev/shm", Message("NCCL", "proof", "shm"), (r"to {requested}",)),
+    Wording("posix_fallocate failed", Message("NCCL", "hint", "shm"), needs=("NCCL",)),
     *(
         Wording(cue, _DRIVER, before=("allocating {requested} on device {index:int}",), refine=_driver)
         for cue in (
@@ -91,5 +95,5 @@ WORDINGS = (
     _library("failed to get convolution algorithm", "cuDNN", sure=False),
     _library("unable to find a valid cudnn algorithm", "cuDNN", sure=False),
     _library("dnn library initialization failed", "cuDNN", sure=False),
-    Wording("out of memory", Sign("The job", "hint", "gpu"), refine=_unnamed, last_resort=True),
+    Wording("out of memory", Message("The job", "hint", "gpu"), refine=_unnamed, last_resort=True),
 )

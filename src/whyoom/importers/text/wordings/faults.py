@@ -3,23 +3,23 @@
 import re
 
 from whyoom.importers.text.wording import Near, Wording
-from whyoom.record.signs import Sign, Trait
+from whyoom.record.messages import Message, Trait
 
 _BLOCKING = "run with CUDA_LAUNCH_BLOCKING=1, or on the CPU, to see the line"
 _RAISED = re.compile(r"(ERROR: |[\w.]{0,80}(Error|Exception): |Error in |Error: |Exception has occurred)")
 
 
 def _fault(meaning: str, advice: str, *cues: str, trait: Trait = "") -> list[Wording]:
-    return [Wording(cue, Sign("The job", "fault", None, trait, meaning, advice)) for cue in cues]
+    return [Wording(cue, Message("The job", "fault", None, trait, meaning, advice)) for cue in cues]
 
 
 def _echo(meaning: str, *cues: str) -> list[Wording]:
     advice = "look for the first error in the other processes' logs, and for a kill in `dmesg`"
-    return [Wording(cue, Sign("The job", "echo", meaning=meaning, advice=advice)) for cue in cues]
+    return [Wording(cue, Message("The job", "echo", meaning=meaning, advice=advice)) for cue in cues]
 
 
-def _raised(sign: Sign, near: Near) -> Sign | None:
-    return sign if _RAISED.match(near.line.text) else None
+def _raised(message: Message, near: Near) -> Message | None:
+    return message if _RAISED.match(near.line.text) else None
 
 
 WORDINGS = (
@@ -123,7 +123,7 @@ WORDINGS = (
         "signalexception",
     ),
     *(
-        Wording(cue, Sign("The job", "fault"), refine=_raised, last_resort=True)
+        Wording(cue, Message("The job", "fault"), refine=_raised, last_resort=True)
         for cue in ("error:", "exception:", "error in ", "exception has occurred")
     ),
 )

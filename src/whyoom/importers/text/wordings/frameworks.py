@@ -6,40 +6,44 @@ from msgspec.structs import replace
 
 from whyoom.importers.text.numbers import size_of
 from whyoom.importers.text.wording import Near, Wording
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
 
-def _gpu(speaker: str) -> Sign:
-    return Sign(speaker, "proof", "gpu")
+def _gpu(speaker: str) -> Message:
+    return Message(speaker, "proof", "gpu")
 
 
-def _julia(sign: Sign, near: Near) -> Sign:
+def _julia(message: Message, near: Near) -> Message:
     if "pool" not in near.after:
-        sign.trait = ""
+        message.trait = ""
     found = near.figures(r"usage: [\d.,]+%\({used}/", r"\({reserved} reserved\)")
-    if sign.capacity is not None and "used" in found:
-        sign.free = sign.capacity - found["used"]
-    if sign.allocated is not None and "reserved" in found:
-        sign.cached = found["reserved"] - sign.allocated
-    return sign
+    if message.capacity is not None and "used" in found:
+        message.free = message.capacity - found["used"]
+    if message.allocated is not None and "reserved" in found:
+        message.cached = found["reserved"] - message.allocated
+    return message
 
 
-def _cupy(sign: Sign, near: Near) -> Sign:
+def _cupy(message: Message, near: Near) -> Message:
     """Its total includes the request."""
-    return replace(sign, allocated=max(0, sign.allocated - (sign.requested or 0))) if sign.allocated else sign
+    return (
+        replace(message, allocated=max(0, message.allocated - (message.requested or 0)))
+        if message.allocated
+        else message
+    )
 
 
-def _vllm(sign: Sign, near: Near) -> Sign:
-    sign.meaning = "vLLM starts only if its share, `gpu_memory_utilization`, is free"
+def _vllm(message: Message, near: Near) -> Message:
+    message.meaning = "vLLM starts only if its share, `gpu_memory_utilization`, is free"
     if found := re.search(r"\(([\d.,]{1,9})/([\d.,]{1,9})gib\)", near.before):
-        return replace(sign, free=size_of(f"{found[1]}g"), capacity=size_of(f"{found[2]}g"), allocated=0, cached=0)
-    return sign
+        return replace(message, free=size_of(f"{found[1]}g"), capacity=size_of(f"{found[2]}g"), allocated=0, cached=0)
+    return message
 
 
 WORDINGS = (
     Wording(
         "attempting to free up memory",
-        Sign("CUDA.jl", "warning", "gpu", meaning="the card was full, and CUDA.jl ran the collector to make room"),
+        Message("CUDA.jl", "warning", "gpu", meaning="the card was full, and CUDA.jl ran the collector to make room"),
     ),
     Wording(
         "out of gpu memory",
@@ -98,6 +102,6 @@ WORDINGS = (
     Wording("is less than desired gpu memory utilization", replace(_gpu("vLLM"), trait="cache"), refine=_vllm),
     Wording(
         "effective gpu memory usage",
-        Sign("CUDA.jl", "warning", "gpu", meaning="it is CUDA.jl's status, which counts dead arrays as in use"),
+        Message("CUDA.jl", "warning", "gpu", meaning="it is CUDA.jl's status, which counts dead arrays as in use"),
     ),
 )

@@ -5,36 +5,38 @@ import re
 from msgspec.structs import replace
 
 from whyoom.importers.text.wording import Near, Wording, array_size
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
-_COMMIT = Sign("Windows", "proof", "host", "commit", "Windows would promise no more than its RAM and paging file hold")
-
-
-def _host(speaker: str) -> Sign:
-    return Sign(speaker, "proof", "host")
+_COMMIT = Message(
+    "Windows", "proof", "host", "commit", "Windows would promise no more than its RAM and paging file hold"
+)
 
 
-def _numpy(sign: Sign, near: Near) -> Sign | None:
+def _host(speaker: str) -> Message:
+    return Message(speaker, "proof", "host")
+
+
+def _numpy(message: Message, near: Near) -> Message | None:
     dtype = re.search(r"datatype((?:u?int|float|complex)(8|16|32|64|128)|bool|object)", near.after)
-    if dtype and dtype[2] and sign.shape and sign.requested is None:  # NumPy 1.17 prints no size
-        sign.requested = array_size(sign.shape, int(dtype[2]) // 8)
-    return replace(sign, dtype=dtype[1] if dtype else None)
+    if dtype and dtype[2] and message.shape and message.requested is None:  # NumPy 1.17 prints no size
+        message.requested = array_size(message.shape, int(dtype[2]) // 8)
+    return replace(message, dtype=dtype[1] if dtype else None)
 
 
-def _enomem(sign: Sign, near: Near) -> Sign | None:
+def _enomem(message: Message, near: Near) -> Message | None:
     if "instatictls" in near.after[:40]:
-        return replace(sign, weight="fault", pool=None, meaning="libraries were loaded in an unlucky order")
+        return replace(message, weight="fault", pool=None, meaning="libraries were loaded in an unlucky order")
     if near.has("ibv_reg_mr", "ibv_create", "mlock"):
-        return replace(sign, trait="pinned", weight="hint", meaning="locking memory was refused; see `ulimit -l`")
+        return replace(message, trait="pinned", weight="hint", meaning="locking memory was refused; see `ulimit -l`")
     if near.has("fork"):
         return replace(
-            sign, trait="commit", meaning="a fork was refused, as the system would not promise a second copy"
+            message, trait="commit", meaning="a fork was refused, as the system would not promise a second copy"
         )
-    return sign
+    return message
 
 
-def _raised(sign: Sign, near: Near) -> Sign | None:
-    return sign if re.search(r"(?<![A-Za-z])MemoryError\b", near.line.text) else None
+def _raised(message: Message, near: Near) -> Message | None:
+    return message if re.search(r"(?<![A-Za-z])MemoryError\b", near.line.text) else None
 
 
 WORDINGS = (

@@ -4,40 +4,40 @@ import re
 
 from msgspec.structs import replace
 
+from whyoom.base.units import KIB, MIB
 from whyoom.importers.text.wording import Near, Wording, pattern, values
-from whyoom.record.signs import Sign, Trait
-from whyoom.units import KIB, MIB
+from whyoom.record.messages import Message, Trait
 
-_KILL = Sign("The job", "hint", "host", "kill", "a process got SIGKILL, which is how the kernel frees memory")
-_BUS = Sign("The job", "doubt", "shm", meaning="a process died of a bus error, as one does when /dev/shm is full")
+_KILL = Message("The job", "hint", "host", "kill", "a process got SIGKILL, which is how the kernel frees memory")
+_BUS = Message("The job", "doubt", "shm", meaning="a process died of a bus error, as one does when /dev/shm is full")
 _RANK = (r"local_rank: {rank:int}",)
 _SHELL = re.compile(r"(^|\d\s+|[\])%s]\s*|: )killed(: 9|\s{2,}\S.*|\s+python.*|\s*\(core dumped\))?$", re.IGNORECASE)
 LEAST_LIMIT_IN_BYTES = 512 * MIB
 
 
-def _by(speaker: str, trait: Trait) -> Sign:
-    return Sign(speaker, "proof", "host", trait)
+def _by(speaker: str, trait: Trait) -> Message:
+    return Message(speaker, "proof", "host", trait)
 
 
-def _victim(sign: Sign, near: Near) -> Sign:
-    return replace(sign, own=sign.allocated)
+def _victim(message: Message, near: Near) -> Message:
+    return replace(message, own=message.allocated)
 
 
-def _slurm(sign: Sign, near: Near) -> Sign:
+def _slurm(message: Message, near: Near) -> Message:
     """Older releases count in KiB and newer ones in bytes, and neither says so."""
-    if sign.allocated and sign.capacity and sign.capacity < LEAST_LIMIT_IN_BYTES:
-        return replace(sign, allocated=sign.allocated * KIB, capacity=sign.capacity * KIB)
-    return sign
+    if message.allocated and message.capacity and message.capacity < LEAST_LIMIT_IN_BYTES:
+        return replace(message, allocated=message.allocated * KIB, capacity=message.capacity * KIB)
+    return message
 
 
-def _touched(sign: Sign, near: Near) -> Sign:
+def _touched(message: Message, near: Near) -> Message:
     if "atsomepoint" not in near.after[:40]:
-        return sign
+        return message
     meaning = "the job touched its SLURM limit, which is also said of jobs that only filled the page cache"
-    return replace(sign, weight="warning" if near.has("swapped out") else "doubt", meaning=meaning)
+    return replace(message, weight="warning" if near.has("swapped out") else "doubt", meaning=meaning)
 
 
-def _container(sign: Sign, near: Near) -> Sign | None:
+def _container(message: Message, near: Near) -> Message | None:
     if re.match(r'oomkilled"?[:=]false', near.after):
         return None
     # `kubectl describe` gives each container's limits after its state. Elsewhere they may be any container's.
@@ -45,18 +45,18 @@ def _container(sign: Sign, near: Near) -> Sign | None:
     around = near.paste.dense[max(0, near.offset - 3000) : near.offset + 3000]
     found = [own] if (own := limit.search(near.after)) else list(limit.finditer(around))
     sizes = {values(each).get("capacity") for each in found}
-    return replace(sign, capacity=sizes.pop()) if len(sizes) == 1 else sign
+    return replace(message, capacity=sizes.pop()) if len(sizes) == 1 else message
 
 
-def _ray(sign: Sign, near: Near) -> Sign:
+def _ray(message: Message, near: Near) -> Message:
     if found := re.search(r"isused\(([\d.,]{1,9})/([\d.,]{1,9})gb\)", near.after):
         sizes = near._replace(after=f"{found[1]}gb/{found[2]}gb").figures("{allocated}/{capacity}")
-        return replace(sign, **sizes)
-    return sign
+        return replace(message, **sizes)
+    return message
 
 
-def _shell(sign: Sign, near: Near) -> Sign | None:
-    return sign if _SHELL.search(near.line.text[-200:]) else None
+def _shell(message: Message, near: Near) -> Message | None:
+    return message if _SHELL.search(near.line.text[-200:]) else None
 
 
 WORDINGS = (

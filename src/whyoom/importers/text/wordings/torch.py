@@ -5,9 +5,9 @@ import re
 from msgspec.structs import replace
 
 from whyoom.importers.text.wording import Near, Wording, pattern, values
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
-_CACHE = Sign("PyTorch", "proof", "gpu", "cache")
+_CACHE = Message("PyTorch", "proof", "gpu", "cache")
 _FIGURES = (
     "tried to allocate {requested}",
     r"[gxn]pu {index:int}(?:;|has)",
@@ -27,33 +27,35 @@ _REACH = 4000  # it lists every process on the card
 _BACKENDS = ("xpu", "npu", "musa", "mlu")
 
 
-def _allocator(sign: Sign, near: Near) -> Sign:
+def _allocator(message: Message, near: Near) -> Message:
     if "planfailed" in near.before:
-        return replace(sign, weight="warning", meaning="cuDNN was refused a workspace, and tried another algorithm")
+        return replace(message, weight="warning", meaning="cuDNN was refused a workspace, and tried another algorithm")
     if "allocatemorethan1eb" in near.after[:60]:
-        return replace(_CACHE, trait="absurd", line=sign.line, rank=sign.rank, time=sign.time)
-    sign.backend = next((name for name in _BACKENDS if f"{name}outofmemory" in near.before + near.after[:20]), "cuda")
+        return replace(_CACHE, trait="absurd", line=message.line, rank=message.rank, time=message.time)
+    message.backend = next(
+        (name for name in _BACKENDS if f"{name}outofmemory" in near.before + near.after[:20]), "cuda"
+    )
     if "largerthan4gb" in near.before:
-        sign.backend = "xpu"
-    if sign.allocated is not None and (found := near.figures("{reserved} reserved in total")):
-        sign.cached = found["reserved"] - sign.allocated
+        message.backend = "xpu"
+    if message.allocated is not None and (found := near.figures("{reserved} reserved in total")):
+        message.cached = found["reserved"] - message.allocated
     listed = map(values, pattern("process {pid:int} has {size} memory").finditer(near.after))
-    sign.others = [(each["pid"], each["size"]) for each in listed if len(each) == 2] or None
-    if sign.requested is None and not re.search("(?i)error|exception", near.line.text):
-        sign.weight = "hint"  # somebody's own words
-    return sign
+    message.others = [(each["pid"], each["size"]) for each in listed if len(each) == 2] or None
+    if message.requested is None and not re.search("(?i)error|exception", near.line.text):
+        message.weight = "hint"  # somebody's own words
+    return message
 
 
-def _asynchronous(sign: Sign, near: Near) -> Sign:
-    return replace(sign, meaning=sign.meaning * (sign.requested is None))
+def _asynchronous(message: Message, near: Near) -> Message:
+    return replace(message, meaning=message.meaning * (message.requested is None))
 
 
-def _summary(sign: Sign, near: Near) -> Sign:
+def _summary(message: Message, near: Near) -> Message:
     """`torch.cuda.memory_summary()`, whose first column is the present use."""
     found = near.figures(r"reserved memory \| {reserved}", "cuda ooms: {refusals:int}")
-    if sign.allocated is not None and "reserved" in found:
-        sign.cached = found["reserved"] - sign.allocated
-    return replace(sign, weight="hint") if found.get("refusals") else sign
+    if message.allocated is not None and "reserved" in found:
+        message.cached = found["reserved"] - message.allocated
+    return replace(message, weight="hint") if found.get("refusals") else message
 
 
 WORDINGS = (
@@ -77,7 +79,7 @@ WORDINGS = (
     ),
     Wording(
         "mps backend out of memory",
-        Sign("PyTorch", "proof", "gpu", "watermark", backend="mps"),
+        Message("PyTorch", "proof", "gpu", "watermark", backend="mps"),
         (
             "mps allocated: {allocated}",
             "other allocations: {foreign}",
@@ -87,13 +89,13 @@ WORDINGS = (
     ),
     Wording(
         "invalid buffer size:",
-        Sign("PyTorch", "proof", "gpu", meaning="Metal caps the size of one buffer", backend="mps"),
+        Message("PyTorch", "proof", "gpu", meaning="Metal caps the size of one buffer", backend="mps"),
         ("size: {requested}",),
     ),
-    Wording("kiogpucommandbuffercallbackerroroutofmemory", Sign("Metal", "proof", "gpu", backend="mps")),
+    Wording("kiogpucommandbuffercallbackerroroutofmemory", Message("Metal", "proof", "gpu", backend="mps")),
     Wording(
         "pytorch cuda memory summary",
-        Sign("PyTorch", "warning", "gpu", "cache", "this is the allocator's summary, which omits the card's size"),
+        Message("PyTorch", "warning", "gpu", "cache", "this is the allocator's summary, which omits the card's size"),
         ("device id {index:int}", r"allocated memory \| {allocated}"),
         refine=_summary,
         reach=4000,
@@ -101,7 +103,7 @@ WORDINGS = (
     *(
         Wording(
             cue,
-            Sign("PyTorch", "warning", "gpu", meaning="the allocator was refused, and will have emptied its cache"),
+            Message("PyTorch", "warning", "gpu", meaning="the allocator was refused, and will have emptied its cache"),
             ("device {index:int}", "(?:allocate|map) {requested}", "free: {free:bytes}", "total: {capacity:bytes}"),
         )
         for cue in ("memory allocation failed with oom", "memory mapping failed with oom")
@@ -109,19 +111,21 @@ WORDINGS = (
     Wording("torch.outofmemoryerror", replace(_CACHE, weight="hint"), last_resort=True),
     Wording("torch.cuda.outofmemoryerror", replace(_CACHE, weight="hint"), last_resort=True),
     *(
-        Wording(cue, Sign("A DataLoader", "hint", "shm", meaning="a worker died of a bus error"))
+        Wording(cue, Message("A DataLoader", "hint", "shm", meaning="a worker died of a bus error"))
         for cue in ("bus error encountered in worker", "killed by signal: bus error")
     ),
-    Wording("unable to write to file </torch_", Sign("PyTorch", "proof", "shm")),
-    Wording("no space left", Sign("Python", "proof", "shm"), needs=("SemLock", "shared_memory", "/dev/shm")),
-    Wording("unable to allocate shared memory", Sign("PyTorch", "proof", "shm")),
+    Wording("unable to write to file </torch_", Message("PyTorch", "proof", "shm")),
+    Wording("no space left", Message("Python", "proof", "shm"), needs=("SemLock", "shared_memory", "/dev/shm")),
+    Wording("unable to allocate shared memory", Message("PyTorch", "proof", "shm")),
     Wording(
         "killed by signal: killed",
-        Sign("A DataLoader", "hint", "host", "kill", "a worker got SIGKILL, which is how the kernel frees memory"),
+        Message("A DataLoader", "hint", "host", "kill", "a worker got SIGKILL, which is how the kernel frees memory"),
     ),
     Wording(
         ") exited unexpectedly",
-        Sign("A DataLoader", "doubt", "host", "kill", "a worker died without a word; `num_workers=0` shows any error"),
+        Message(
+            "A DataLoader", "doubt", "host", "kill", "a worker died without a word; `num_workers=0` shows any error"
+        ),
         needs=("DataLoader worker",),
     ),
 )

@@ -5,67 +5,69 @@ import re
 from msgspec.structs import replace
 
 from whyoom.importers.text.wording import Near, Wording, array_size
-from whyoom.record.signs import Sign
+from whyoom.record.messages import Message
 
-_BFC = Sign("XLA", "proof", "gpu", "pool")
-_TPU = Sign("XLA", "proof", "gpu", "program", backend="tpu")
-_PINNED = Sign("XLA", "hint", "host", "pinned", "despite CUDA's error code, this is the host's page-locked memory")
+_BFC = Message("XLA", "proof", "gpu", "pool")
+_TPU = Message("XLA", "proof", "gpu", "program", backend="tpu")
+_PINNED = Message("XLA", "hint", "host", "pinned", "despite CUDA's error code, this is the host's page-locked memory")
 _WIDTHS = {"float": 4, "double": 8, "half": 2, "bool": 1, "int": 4}
 _DUMP = 2_000_000  # characters; the allocator lists every chunk between its complaint and its figures
 _NEXT = 1000
 _BUFFER = ("size: {largest}", r"shape: {dtype:word}\[{shape:dims}\]", "due to padding: {padding}")
 
 
-def _placed(sign: Sign, allocator: str) -> Sign:
+def _placed(message: Message, allocator: str) -> Message:
     if "host" in allocator:
-        return replace(sign, pool="host", trait="pinned")
+        return replace(message, pool="host", trait="pinned")
     if "cpu" in allocator:
-        return replace(sign, pool="host", trait="")
+        return replace(message, pool="host", trait="")
     index = re.search(r"gpu_(\d{1,3})_", allocator)
-    return replace(sign, index=int(index[1])) if index else sign
+    return replace(message, index=int(index[1])) if index else message
 
 
-def _complaint(sign: Sign, near: Near) -> Sign:
-    sign = _placed(sign, near.before.rpartition("allocator(")[2])
+def _complaint(message: Message, near: Near) -> Message:
+    message = _placed(message, near.before.rpartition("allocator(")[2])
     if "thecallerindicates" in near.after[:120]:
-        return replace(sign, weight="warning", meaning="an optional workspace was refused, which costs only speed")
-    return sign
+        return replace(message, weight="warning", meaning="an optional workspace was refused, which costs only speed")
+    return message
 
 
-def _by_its_complaint(sign: Sign, near: Near) -> Sign:
+def _by_its_complaint(message: Message, near: Near) -> Message:
     """The complaint names the allocator. It comes before, unless the paste starts in mid-dump."""
     text, cue = near.paste.dense, ")ranoutofmemory"
     start = text.rfind(cue, max(0, near.offset - _DUMP), near.offset)
     start = start if start > 0 else text.find(cue, near.offset, near.offset + _NEXT)
-    return _placed(sign, text[max(0, start - 20) : start].rpartition("(")[2]) if start > 0 else sign
+    return _placed(message, text[max(0, start - 20) : start].rpartition("(")[2]) if start > 0 else message
 
 
-def _tensor(sign: Sign, near: Near) -> Sign:
+def _tensor(message: Message, near: Near) -> Message:
     kind = re.search(r"andtype(?:dt_)?(float|double|half|bool|u?int|bfloat|complex)(8|16|32|64|128)?", near.after)
-    if kind and sign.shape is not None:
+    if kind and message.shape is not None:
         width = int(kind[2]) // 8 if kind[2] else _WIDTHS.get(kind[1], 4)
-        sign.dtype, sign.requested = kind[1] + (kind[2] or ""), array_size(sign.shape, width)
+        message.dtype, message.requested = kind[1] + (kind[2] or ""), array_size(message.shape, width)
     allocator = re.search(r"byallocator(\w{3,12})|device:(cpu)", near.after)
-    return _placed(sign, allocator[1] or allocator[2]) if allocator else _by_its_complaint(sign, near)
+    return _placed(message, allocator[1] or allocator[2]) if allocator else _by_its_complaint(message, near)
 
 
-def _program(sign: Sign, near: Near) -> Sign:
+def _program(message: Message, near: Near) -> Message:
     """The buffer that is listed first is the largest."""
     listing = re.search("peakbuffers:|largestprogramallocations", near.after)
     if listing:
         first = re.split(r"buffer2:|2\.size:", near.after[listing.end() :])[0]
-        sign = replace(sign, **near._replace(after=first).figures(*_BUFFER))
+        message = replace(message, **near._replace(after=first).figures(*_BUFFER))
     return (
-        replace(sign, trait="program")
-        if sign.scratch and sign.requested and sign.scratch * 2 > sign.requested
-        else sign
+        replace(message, trait="program")
+        if message.scratch and message.requested and message.scratch * 2 > message.requested
+        else message
     )
 
 
-def _on_chip(sign: Sign, near: Near) -> Sign:
+def _on_chip(message: Message, near: Near) -> Message:
     if near.after.startswith("ranoutofmemoryinmemoryspacehbm"):
-        return _program(sign, near)
-    return replace(sign, meaning="this is the core's small scratch memory and not HBM, so a kernel's tiles must shrink")
+        return _program(message, near)
+    return replace(
+        message, meaning="this is the core's small scratch memory and not HBM, so a kernel's tiles must shrink"
+    )
 
 
 WORDINGS = (
@@ -111,7 +113,9 @@ WORDINGS = (
         ),
         ("attempting to (?:allocate|reserve) {requested}",),
         needs=("attempting to allocate", "attempting to reserve"),
-        refine=lambda sign, near: replace(sign, trait="program") if near.has("attempting to reserve") else sign,
+        refine=lambda message, near: (
+            replace(message, trait="program") if near.has("attempting to reserve") else message
+        ),
     ),
     Wording(
         "dst tensor is not initialized",
@@ -126,22 +130,24 @@ WORDINGS = (
     Wording("could not allocate pinned host memory", _PINNED, (r"size: {requested:bytes}",)),
     Wording(
         "from device: cuda_error_out_of_memory",
-        Sign("XLA", "hint", "gpu", "outside", "that was for its pool; it then asks for less, and may go on"),
+        Message("XLA", "hint", "gpu", "outside", "that was for its pool; it then asks for less, and may go on"),
         before=(r"\({requested} ?\)$", r"\({requested:bytes} bytes\)$"),
     ),
     Wording(
         "exceeds 10% of",
-        Sign("XLA", "warning", "host", meaning="TensorFlow remarks on any large array, and this one was granted"),
+        Message("XLA", "warning", "host", meaning="TensorFlow remarks on any large array, and this one was granted"),
         before=("allocation of {requested:bytes}$",),
         needs=("system memory",),
     ),
     Wording(
         "can't reduce memory use below",
-        Sign("XLA", "warning", "gpu", "program", "the compiler could not fit a program, which may fail when it runs"),
+        Message(
+            "XLA", "warning", "gpu", "program", "the compiler could not fit a program, which may fail when it runs"
+        ),
         ("below {capacity}", "only reduced to {requested}"),
     ),
     Wording(
         "garbage collection: deallocate free memory regions",
-        Sign("XLA", "warning", "gpu", meaning="the pool was nearly full, and was rebuilt in one piece"),
+        Message("XLA", "warning", "gpu", meaning="the pool was nearly full, and was rebuilt in one piece"),
     ),
 )

@@ -1,0 +1,1 @@
+"""What applies a change to a job."""

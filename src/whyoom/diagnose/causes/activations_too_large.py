@@ -1,0 +1,174 @@
+"""The batch is too large for the card, and nothing is wasted.
+
+A forward pass keeps every layer's input for the backward pass, so the peak is a fixed part and a part
+that grows with the batch. Each cure shrinks the second.
+
+Evidence: What the batch drives is what overflows.
+
+Cure: The batch that fits, checkpointing of named modules, mixed precision.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
+
+from whyoom.diagnose.cause import Cause
+from whyoom.diagnose.change import Change
+from whyoom.diagnose.evidence import autocast
+from whyoom.diagnose.evidence.demand import USABLE, Demand, demand_of, size_of
+from whyoom.diagnose.evidence.pool import Evidence
+from whyoom.diagnose.evidence.text import TextEvidence
+from whyoom.diagnose.finding import Figures, Finding, need
+from whyoom.ledger.modules import Module, models_of
+from whyoom.libraries.torch import RECOMPUTING
+from whyoom.record.events import Pass
+from whyoom.record.messages import Certainty
+from whyoom.record.shows import Shows
+from whyoom.record.terms import FORWARD
+
+LEAST_SHARE = 0.15  # of the demand
+LEAST_SAVING = 0.1  # of the batch's part, for an option to be named
+LEAST_OUTPUT = 0.05  # of a block's largest activation; what is smaller is a statistic, and not its output
+LEAST_PASSES, LEAST_PAIRED = 3, 1024
+MOST_TRIED = 1 << 20  # as divisors of a batch; one that is flattened may have billions of rows
+MOST_SHAPES = 2  # of a job with a fixed batch: the usual one, and an epoch's last
+FRAGMENTS = 1.15  # a job that reserves this much more than it allocates cannot be trusted to do with less
+CAUSE = Cause(__name__, "need", [Change("halve-the-batch")])
+
+
+@CAUSE.given(Shows.BLOCKS)
+def find(evidence: Evidence) -> Iterator[Finding]:
+    demand = demand_of(evidence)
+    current = demand.current if demand else None
+    if demand is None or current is None or not current.tick or demand.batch_bytes < demand.total * LEAST_SHARE:
+        return
+    has_shapes = Shows.SHAPES in evidence.shows
+    if not has_shapes and any(each.cause == "giant-tensor" for each in evidence.found):
+        return
+    pairs = size_of([block for block in demand.of_the_batch if demand.is_quadratic(block.shape)])
+    if pairs > demand.batch_bytes / 2 and demand.batch >= LEAST_PAIRED:
+        return  # not in proportion to the batch, and a giant tensor's finding says why
+    passes, least = _passes_alive(demand, current), demand.batch_bytes * LEAST_SAVING
+    options = [
+        *_backward_sooner(demand, passes),
+        *([] if has_shapes else [demand.option("half-the-batch", demand.batch_bytes // 2)]),
+        *_smaller_batch(demand),
+        *_checkpointing(demand),
+        *_mixed_precision(demand),
+        *_smaller_samples(demand),
+    ]
+    in_passing = [block for block in demand.of_the_batch if demand.part.owner_of.get(block.serial) == "temporaries"]
+    figures = Figures(
+        shape=current.input_shape,
+        passes=passes,
+        size=demand.batch_bytes,
+        is_whole=demand.whole,
+        has_temporaries=size_of(in_passing) > least,
+        fixed=demand.fixed,
+        sum=demand.adding_up(demand.batch_bytes),
+        besides=None if has_shapes else demand.total - demand.batch_bytes,  # which may hold the batch itself
+        room=demand.room,
+    )
+    worthwhile = options[:1] + [option for option in options[1:] if (option.saves or 0) > least]
+    yield need(figures, worthwhile, demand.process.sites.place(current.site))
+
+
+@CAUSE.given(Shows.GPU_MESSAGE | Shows.FULL_POOL)
+def in_a_compiled_program(evidence: TextEvidence) -> Iterator[Finding]:
+    message = evidence.message
+    if evidence.is_a_programs_request and (message.arguments or 0) <= (message.scratch or 0):
+        certainty: Certainty = "likely" if message.scratch else "possible"
+        yield Finding(None, changes=[Change("smaller-program")], form="program", certainty=certainty)
+
+
+def _passes_alive(demand: Demand, current: Pass) -> int:
+    born_in = map(demand.process.passes.at, {block.tick for block in demand.of_the_batch if block.stage == FORWARD})
+    count = sum(each is not None and each.site == current.site and each.step == current.step for each in born_in)
+    return count if count >= LEAST_PASSES and current.graph else 1
+
+
+def _backward_sooner(demand: Demand, passes: int) -> Iterator[Change]:
+    if passes > 1:
+        saving = demand.batch_bytes - demand.batch_bytes // passes
+        yield demand.option("backward-after-each", demand.saving(saving, 0))
+
+
+def _smaller_batch(demand: Demand) -> Iterator[Change]:
+    current, size, room = demand.current, demand.batch, demand.room
+    if demand.whole and (overhead := _overhead(demand)) >= FRAGMENTS:
+        room = int(room / USABLE / overhead)
+    most = min(int(size * USABLE), size * (room - demand.fixed) // demand.batch_bytes)
+    if current is None or most < 1 or demand.in_update > demand.room:
+        return
+    smaller = most if most < 16 else most // 8 * 8  # tensor cores like multiples of 8
+    saving = demand.batch_bytes * (size - smaller) // size
+    if not demand.whole:
+        yield Change("batch-at-most", figures=Figures(batch=smaller), saves=saving)
+        return
+    divisor = next((each for each in range(most, 0, -1)[:MOST_TRIED] if size % each == 0), 1)
+    figures = Figures(batch=smaller, before=size, accumulated=divisor if current.backward else None)
+    yield Change("smaller-batch", figures=figures, saves=saving, outlook="enough")
+
+
+def _smaller_samples(demand: Demand) -> Iterator[Change]:
+    """Where even a batch of one is too large."""
+    room = demand.room - demand.fixed
+    one = demand.batch_bytes // max(1, demand.batch)
+    if demand.whole and demand.batch and one > room > demand.room * LEAST_SHARE:
+        parts = ceil(one / room * FRAGMENTS)
+        yield demand.option("samples-in-parts", demand.batch_bytes - one // parts, parts=parts)
+
+
+def _overhead(demand: Demand) -> float:
+    """Reserved over allocated. Given room, each new shape adds to a cache that a full card would have emptied."""
+    overhead, state = demand.process.most_reserved / demand.total, demand.refused.state
+    sizes = {each.input_bytes for each in demand.process.passes.like(demand.current)} if demand.current else set()
+    if len(sizes) > MOST_SHAPES:
+        return min(overhead, max(FRAGMENTS, state.reserved / max(1, state.allocated)))
+    return overhead
+
+
+def _checkpointing(demand: Demand) -> Iterator[Change]:
+    """Of repeated blocks, each then keeps only its output, and one at a time is recomputed."""
+    alike: dict[str, list[Module]] = defaultdict(list)
+    for model in models_of(demand.part):
+        for module in model.descendants():
+            siblings = [each for each in module.parent.children if each.type == module.type] if module.parent else []
+            if module.children and len(siblings) > 1:
+                alike[module.type].append(module)
+    savings = {kind: _recomputable(_outermost(modules)) for kind, modules in alike.items()}
+    kind = max(savings, key=savings.__getitem__, default=None)
+    if kind is None or not (demand.current and demand.current.graph) or _recomputes(demand):
+        return
+    parents = tuple(dict.fromkeys(each.parent.name for each in _outermost(alike[kind]) if each.parent))
+    saving = min(savings[kind], demand.total - max(demand.fixed, demand.in_update))
+    yield replace(demand.option("recompute", saving, block=kind), targets=parents)
+
+
+def _recomputes(demand: Demand) -> bool:
+    """A job that ran out in its first forward pass has yet to recompute anything, and shows it by its stacks."""
+    if any(each.recomputed for each in demand.process.passes):
+        return True
+    sites = {block.site for block in demand.of_the_batch}
+    return any(place.file.endswith(RECOMPUTING) for site in sites for place in demand.process.sites.stack(site))
+
+
+def _outermost(modules: list[Module]) -> list[Module]:
+    inner = {each for module in modules for each in module.descendants()}
+    return [module for module in modules if module not in inner]
+
+
+def _recomputable(modules: list[Module]) -> int:
+    insides = []
+    for module in modules:
+        blocks = [block for block, owner in module.blocks if owner == "activations"]
+        least = max((block.size for block in blocks), default=0) * LEAST_OUTPUT
+        output = max((block for block in blocks if block.size > least), key=lambda block: block.serial, default=None)
+        insides.append(size_of(blocks) - (output.size if output else 0))
+    return sum(insides) - max(insides)
+
+
+def _mixed_precision(demand: Demand) -> Iterator[Change]:
+    if saving := autocast.saving(demand):
+        yield demand.option("autocast", demand.saving(saving, 0))

@@ -1,0 +1,100 @@
+"""Parameters, gradients and optimizer state do not fit, whatever the batch.
+
+Adam in float32 takes 16 bytes for each parameter, and its default implementation 4 more while it steps.
+
+Evidence: Parameters, gradients and optimizer state leave no room for a batch.
+
+Cure: A fused optimizer, 8-bit state, bfloat16, sharding, adapters.
+"""
+
+from collections.abc import Iterator
+from math import ceil
+
+from whyoom.diagnose.cause import Cause
+from whyoom.diagnose.change import Change
+from whyoom.diagnose.evidence.demand import Demand, demand_of, in_float32, size_of
+from whyoom.diagnose.evidence.pool import Evidence
+from whyoom.diagnose.evidence.text import TextEvidence
+from whyoom.diagnose.finding import Figures, Finding, need
+from whyoom.libraries.torch import SHARDED_MODULES
+from whyoom.record.shows import Shows
+from whyoom.record.terms import LOAD
+
+LEAST_SHARE = 0.5  # of the demand without its batch; otherwise the card is full of something else
+NEARLY_ALL = 0.9  # of the room leaves none for a batch worth running
+SHARDED_SHARE = 0.7  # of each card, so that a batch and the gathered layers fit beside the shards
+LEAST_STEPPING = 0.02  # of the state; an optimizer that takes less for its step is fused already
+LEAST_TRAINED = 0.5  # gradients and optimizer state, over the weights; with less, most weights are frozen already
+MOSTLY_LIVE = 0.7  # of the card, in a message
+_ITEM_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
+CAUSE = Cause(__name__, "need", [Change("smaller-state")])
+
+
+@CAUSE.given(Shows.BLOCKS)
+def find(evidence: Evidence) -> Iterator[Finding]:
+    demand = demand_of(evidence)
+    if demand is None:
+        return
+    state, fixed = demand.state, max(demand.fixed, demand.in_update)
+    if fixed < demand.room * NEARLY_ALL or state.total() < min(fixed, demand.room) * LEAST_SHARE:
+        return
+    waiting = 0 if demand.whole else _not_yet_moved(evidence, demand)
+    state["parameters"] += waiting
+    stepping = max(0, demand.in_update - state.total() - demand.part.owners["workspace"] - demand.part.owners["held"])
+    size = state.total() + stepping
+    figures = Figures(size=size, room=demand.room, is_whole=demand.whole, owners=+state, waiting=waiting)
+    figures.stepping = stepping if stepping > size * LEAST_STEPPING else 0
+    figures.sum = demand.adding_up(size) if demand.whole and size <= demand.charged else None
+    weights = max(demand.weights, key=lambda block: block.size, default=None)
+    where = demand.process.sites.place(weights.site) if weights else None
+    yield need(figures, list(_options(demand, size, stepping, state["parameters"])), where)
+
+
+@CAUSE.given(Shows.MESSAGE)
+def in_a_message(evidence: TextEvidence) -> Iterator[Finding]:
+    message, doing = evidence.message, evidence.context.doing
+    if evidence.is_a_programs_request and (message.arguments or 0) > (message.scratch or 0):
+        yield Finding(None, changes=[Change("smaller-arguments")], form="program", certainty="likely")
+    live = evidence.balance.share(message.allocated)
+    if doing in ("optimizer", "model") and live >= MOSTLY_LIVE and not evidence.has_trained:
+        yield Finding(None, Figures(doing=doing, live=live), form="message", certainty="likely")
+
+
+def _not_yet_moved(evidence: Evidence, demand: Demand) -> int:
+    """`model.to(device)` stopped half way, and the rest of the weights are still on the host."""
+    if demand.part.layout.stage != LOAD:
+        return 0
+    looks = [look for each in evidence.run.processes if each.pid == demand.process.pid for look in each.looks]
+    return sum(each.size for each in looks[-1].holdings if each.role == "parameter") if looks else 0
+
+
+def _options(demand: Demand, size: int, stepping: int, parameters: int) -> Iterator[Change]:
+    """In the order of how little they change. What the job does already saves nothing, or is left out."""
+    state, weights = demand.state, size_of(demand.weights) or 1
+    if stepping > size * LEAST_STEPPING:
+        yield demand.option("fused-optimizer", demand.saving(0, stepping))
+    if eight_bit := _wider_than_a_byte(demand):
+        yield demand.option("8-bit-state", demand.saving(eight_bit, eight_bit + stepping))
+    share = in_float32(demand.weights) / weights / 2
+    halved = int(max(size, demand.total) * share)
+    yield demand.option("bfloat16", halved)
+    if not _is_sharded(demand):
+        cards = max(2, ceil(size / (max(1, demand.room) * SHARDED_SHARE)))
+        kept = state["parameters"] + state["optimizer"]  # gradients may be absent when activations are at their most
+        saving = demand.saving(kept - kept // cards, size - size // cards) if demand.whole else size - size // cards
+        yield demand.option("shard", saving, cards=cards)
+    if state["gradients"] + state["optimizer"] > parameters * LEAST_TRAINED:
+        yield demand.option("adapters", demand.saving(state["optimizer"], size - parameters))
+
+
+def _wider_than_a_byte(demand: Demand) -> int:
+    """What the optimizer's state would lose at one byte for each element."""
+    blocks = [block for block in demand.part.layout.blocks if demand.part.owner_of[block.serial] == "optimizer"]
+    largest = max(blocks or demand.weights, key=lambda block: block.size, default=None)
+    item = _ITEM_BYTES.get(largest.dtype or "", 1) if largest else 1
+    return demand.state["optimizer"] * (item - 1) // item
+
+
+def _is_sharded(demand: Demand) -> bool:
+    types = {module.type for model in demand.process.models for module in model.modules}
+    return any(name.startswith(SHARDED_MODULES) for name in types)

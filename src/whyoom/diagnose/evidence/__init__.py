@@ -1,0 +1,1 @@
+"""What the causes examine, and the measures that several of them share."""

@@ -1,0 +1,95 @@
+"""A process as one GPU sees it: the same sites and passes, with that device's blocks, holdings and counts."""
+
+from bisect import bisect_right
+from collections import Counter
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from whyoom.ledger.claims import Claims
+from whyoom.ledger.moment import Part
+from whyoom.ledger.passes import counts_on
+from whyoom.ledger.process import Process
+from whyoom.record.events import (
+    Allocator,
+    Course,
+    Device,
+    DeviceCounts,
+    DeviceLayout,
+    Layout,
+    Model,
+    Optimizer,
+    Reserved,
+    Shortage,
+)
+from whyoom.record.reader import Events
+from whyoom.record.shows import Shows
+
+SHORTAGE_SECONDS = 5.0  # the probe may have to wait for the GIL before it can write one
+
+
+class GpuProcess(Process):
+    def __init__(self, events: Events, libraries: tuple[str, ...], shows: Shows, device: Device, last_seen: float):
+        super().__init__(events, [], libraries, shows, device.index)
+        self.device, self.models, self.optimizers = device, events.all(Model), events.all(Optimizer)
+        self.states = [each for each in events.all(DeviceLayout) if each.device == device.index]
+        self.reserves = [each for each in events.all(Reserved) if each.device == device.index]
+        if not all(each.direct for each in self.states):  # what came before the allocator was some library's
+            self.states = [each for each in self.states if not each.direct]
+            self.reserves = [each for each in self.reserves if not each.direct]
+        self.course = [each for each in events.all(Course) if each.device == device.index]
+        self.is_direct = all(each.direct for each in self.states)
+        figures = [each for each in events.all(Allocator) if each.device == device.index and self.is_direct]
+        self.allocator = max(figures, key=lambda each: (each.peak, each.in_use, each.time), default=None)
+        self.refused = [each for each in self.states if each.refused]
+        self._shortages = [each for each in events.all(Shortage) if each.device == device.index]
+        times = [each.time for each in self.states] + [each.time for each in self.reserves]
+        self.first_seen, self.last_seen = min(times, default=last_seen), max([last_seen, *times])
+
+    @property
+    def counts(self) -> list[DeviceCounts]:
+        return [counts_on(self.device.index, each) for each in self.passes]
+
+    @cached_property
+    def highest(self) -> DeviceLayout | None:
+        return max(self.states, key=lambda state: state.allocated, default=None)
+
+    @cached_property
+    def most_reserved(self) -> int:
+        return max([0, *(each.size for each in self.reserves), *(each.reserved for each in self.states)])
+
+    @cached_property
+    def optional(self) -> int:
+        """How much higher convolutions' workspaces took its peak, at whatever moment that was."""
+        most = max((each.with_workspaces for each in self.reserves), default=0)
+        return max(0, most - self.highest.allocated) if self.highest else 0
+
+    @property
+    def largest_request(self) -> int:
+        return max((block.size for block in self.highest.blocks), default=0) if self.highest else 0
+
+    def reserved_by(self, time: float) -> int | None:
+        """The most that it had reserved until then, where the recording still tells."""
+        index = bisect_right(self.reserves, time, key=lambda each: each.time)
+        return self.reserves[index - 1].size if index else None
+
+    def shortage_at(self, state: DeviceLayout) -> Shortage | None:
+        return next((each for each in self._shortages if 0 <= each.time - state.time < SHORTAGE_SECONDS), None)
+
+    def went_on_after(self, state: DeviceLayout) -> bool:
+        last = self.exit or (self.passes[-1] if self.passes else None)
+        return last is not None and (last.tick > state.tick or last.step > state.step)
+
+    def part(self, state: DeviceLayout, reserved: int, optional: int = 0) -> Part:
+        """Its owners sum to `reserved`, short of the small blocks that no look found."""
+        if self.allocator:  # the blocks are that framework's pool, and only its own figures see into them
+            state = replace(state, time=self.allocator.time, allocated=min(reserved, self.allocator.peak), blocks=[])
+        small = state.allocated - sum(block.size for block in state.blocks)
+        layout = Layout(state.time, self.pid, 0, 0, 0, [], state.blocks, small=small)
+        layout.tick, layout.step, layout.stage = state.tick, state.step, state.stage
+        claims = Claims(self, layout, state.owners)
+        claims.take_loose(max(0, small), 0)
+        owners = claims.owners + Counter(cached=reserved - state.allocated - optional, workspace=optional)
+        if self.allocator:
+            owners["temporaries"] += reserved - owners.total()
+        return Part(self, layout, owners, claims.held, claims.unclaimed, claims.owner_of)

@@ -1,0 +1,1 @@
+"""Makes the report's model from a run or a text."""

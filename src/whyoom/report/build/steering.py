@@ -1,0 +1,32 @@
+"""The lines at which a trial went by a placeholder, where a real run would go by its numbers."""
+
+from whyoom.ledger.run import Run
+from whyoom.ledger.sites import Place
+from whyoom.record.events import Steered
+from whyoom.report.build.pools import where_of
+from whyoom.report.model import Steering
+
+
+def steered(run: Run, measured: Run) -> list[Steering]:
+    """Each of the user's lines once for each way, those that decide by themselves first."""
+    found: dict[tuple[str, int, str], Steering] = {}
+    for process in run.processes + (measured.processes if measured is not run else []):
+        for event in process.events.all(Steered):
+            place = process.sites.place(event.site)
+            if place is None or (where := where_of(run, place)) is None:
+                continue
+            innermost = process.sites.stack(event.site)[0]
+            if event.lost and not event.check:
+                inside = None if innermost == place else _in_its_package(innermost)
+                found[place.file, place.line, "lost"] = Steering(where, event.how, inside, lost=True)
+            elif innermost == place:
+                found[place.file, place.line, event.how] = Steering(where, event.how, None)
+            elif not event.check:  # libraries check their inputs all the time, and a sound job passes
+                found.setdefault(
+                    (place.file, place.line, event.how), Steering(where, event.how, _in_its_package(innermost))
+                )
+    return sorted(found.values(), key=lambda each: (not each.lost, each.inside is not None))
+
+
+def _in_its_package(place: Place) -> str:
+    return f"{place.file.rpartition('-packages/')[2]}:{place.line}"

@@ -1,0 +1,1 @@
+"""The tables of `diff` and `sweep`, for every format alike."""

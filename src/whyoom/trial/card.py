@@ -1,0 +1,47 @@
+"""Sets up virtual cards: the file of accounts that the job's processes share, and their way to it."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from whyoom import native
+from whyoom.base.cards import CARDS
+from whyoom.base.errors import WhyoomError
+from whyoom.native.structures import CARD_FILE_BYTES, CardFileHead
+from whyoom.record.events import Unmodelled, VirtualCard
+
+LIBRARY = Path(native.FOLDER, "libwhyoom_card.so")
+_STANDS_IN_FOR = ("libcuda.so.1", "libcuda.so", "libcudart.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
+
+# The card does not model cuDNN's attention, so PyTorch is steered to its own kernels.
+_STEERING = {"TORCH_CUDNN_SDPA_DEPRIORITIZED": "1"}
+_STEERING["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # it would ask each of NVIDIA's libraries for its version
+
+
+class VirtualCards:
+    def __init__(self, folder: Path, card: VirtualCard, bottomless: bool = False) -> None:
+        if not LIBRARY.exists():
+            raise WhyoomError("--gpu needs whyoom's native part; install a C compiler, and then whyoom again")
+        self.folder, self._file, known = folder, folder / "accounts", CARDS[card.name]
+        head = CardFileHead(known.product.encode(), card.total, card.context, card.count, bottomless=bottomless)
+        (head.major, head.minor), head.multiprocessors = known.capability, known.multiprocessors
+        self._file.write_bytes(bytes(head).ljust(CARD_FILE_BYTES, b"\0"))
+        for name in _STANDS_IN_FOR:
+            (folder / name).symlink_to(LIBRARY)
+
+    def as_nvml(self) -> Path:
+        """Points this process's copy of the library at these accounts, and returns its path."""
+        ctypes.CDLL(str(LIBRARY)).whyoom_card_open(os.fsencode(self._file))
+        return LIBRARY
+
+    def environment(self, variables: dict[str, str]) -> dict[str, str]:
+        variables = {**variables, **_STEERING, "WHYOOM_CARD": str(self._file)}
+        variables.pop("CUDA_VISIBLE_DEVICES", None)  # it was meant for the machine's real cards
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, (str(self.folder), variables.get("LD_LIBRARY_PATH"))))
+        variables["LD_PRELOAD"] = ":".join(filter(None, (variables.get("LD_PRELOAD"), f"{self.folder}/libcuda.so.1")))
+        return variables
+
+    def unmodelled(self) -> Unmodelled:
+        head = CardFileHead.from_buffer_copy(self._file.read_bytes())
+        calls = [name.value.decode(errors="replace") for name in head.unanswered if name.value]
+        return Unmodelled(calls, bool(head.convolved), head.nccl)

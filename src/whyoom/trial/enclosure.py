@@ -1,0 +1,78 @@
+"""A trial's surroundings: its sandbox, its virtual cards, and the folder that takes its output."""
+
+import signal
+import tempfile
+from pathlib import Path
+
+from whyoom.base.errors import WhyoomError
+from whyoom.observe.supervisor.recorder import Recorder
+from whyoom.observe.supervisor.surroundings import Surroundings
+from whyoom.observe.supervisor.tree import Tree
+from whyoom.record.events import Launch
+from whyoom.trial import reads
+from whyoom.trial.card import VirtualCards
+from whyoom.trial.sandbox import choice, kernel
+from whyoom.trial.sandbox.choice import Mechanism
+from whyoom.trial.scratch import Scratch
+from whyoom.trial.spec import Spec
+
+STDOUT, STDERR = "stdout", "stderr"  # in the folder `output`
+
+
+class Enclosure(Surroundings):
+    def __init__(self, spec: Spec, command: list[str], run: Path, scratch: Scratch) -> None:
+        self._spec, self._cards = spec, None
+        try:
+            self.output = scratch.new_folder() if spec.captured else None
+            writable = [*filter(None, (run, self.output))]
+            if spec.card:
+                parent = None if kernel.can_be_preloaded(tempfile.gettempdir()) else "/tmp"
+                self._cards = VirtualCards(scratch.new_folder(parent), spec.card, spec.bottomless)
+                writable.append(self._cards.folder)
+            self.sandbox = choice.choose(spec.mechanism, command, writable, spec.online, scratch.new_folder)
+            self.sandbox.has_real_gpus = spec.card is None
+            for file, content in spec.edits.items():
+                self.sandbox.substitute(file, content)
+        except OSError as error:
+            raise WhyoomError(f"cannot prepare the trial in {tempfile.gettempdir()}: {error.strerror}") from None
+        super().__init__(self.sandbox.command)
+        self.streams = (self.output / STDOUT, self.output / STDERR) if self.output else None
+        self.nvml = self._cards.as_nvml() if self._cards else None
+
+    def describe(self, launch: Launch) -> None:
+        launch.card, launch.online = self._spec.card, self._spec.online
+        launch.sandboxed = self._spec.mechanism is not Mechanism.NONE
+        launch.copied_to = str(self.sandbox.copied_to) if self.sandbox.copied_to else None
+
+    def environment(self, variables: dict[str, str]) -> dict[str, str]:
+        spec = self._spec
+        if self.output:
+            # A job that is killed keeps what it has printed, and no progress bar wraps where its speed takes it.
+            variables = {**variables, "PYTHONUNBUFFERED": "1", "COLUMNS": "500"}
+        if self.output and spec.lists_reads:
+            variables = reads.environment(variables, self.output)
+        if spec.compared:
+            variables = {"PYTHONHASHSEED": "0", **variables, "WHYOOM_COMPARED": str(self.output)}
+        if self._cards is None:
+            return self.sandbox.environment(variables)
+        if spec.mechanism is Mechanism.NONE:  # real runs would reuse kernels that were tuned on made-up timings
+            variables = {**variables, "TORCHINDUCTOR_CACHE_DIR": str(self._cards.folder / "inductor")}
+        if spec.lean:
+            variables = {**variables, "CUDNN_CONV_WSCAP_DBG": "0"}
+        return self.sandbox.environment(self._cards.environment(variables))
+
+    def enter(self) -> None:
+        self.sandbox.enter()
+
+    def begin(self) -> None:
+        if self.sandbox.gatekeeper:
+            self.sandbox.gatekeeper.start()
+
+    def end(self, tree: Tree, recorder: Recorder) -> None:
+        tree.send(signal.SIGKILL)  # a trial leaves nothing behind, and its sandbox is about to go
+        if self._cards:
+            recorder.write(self._cards.unmodelled(), "head")
+
+    def close(self) -> None:
+        if self.sandbox.gatekeeper:
+            self.sandbox.gatekeeper.stop()

@@ -1,0 +1,1 @@
+"""Keeps a trial from the user's files, processes and network."""

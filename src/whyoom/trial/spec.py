@@ -1,0 +1,32 @@
+"""What a trial is to run, and how."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from whyoom.observe.supervisor.supervise import Options
+from whyoom.record.events import VirtualCard
+from whyoom.trial.sandbox.choice import Mechanism
+
+SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Spec:
+    command: list[str]
+    options: Options
+    card: VirtualCard | None  # without one, the job has the machine's real cards
+    mechanism: Mechanism = Mechanism.AUTO
+    online: bool = False
+    edits: Mapping[Path, bytes] = field(default_factory=dict)  # what the job finds in place of these files
+    captured: bool = False  # its output goes to files, and not to the user
+    compared: bool = False  # it is seeded and its losses are read, which makes it wait for its GPU
+    lists_reads: bool = False  # the paths that it opens are noted
+    bottomless: bool = False  # the card refuses nothing
+    lean: bool = False  # convolutions get no workspaces
+
+
+def default_seconds(card: VirtualCard | None) -> float:
+    """Ranks that share cores need longer to get as far."""
+    return 2 * SECONDS if card and card.count > len(os.sched_getaffinity(0)) else SECONDS
