@@ -143,8 +143,8 @@ def test_a_block_runs_even_if_it_cannot_be_recorded(bench):
 
 def test_a_fault_in_the_probe_or_the_report_never_reaches_the_block(bench):
     script = """
-    import whyoom.observe.probe.looks, whyoom.report.terminal.run
-    whyoom.observe.probe.looks.Looks._look = whyoom.report.terminal.run.show = None
+    import whyoom.observe.probe.looks.schedule, whyoom.report.terminal.run
+    whyoom.observe.probe.looks.schedule.Looks._look = whyoom.report.terminal.run.show = None
     try:
         with whyoom.record():
             kept = np.ones(64 << 17)

@@ -13,8 +13,8 @@ import pynvml
 import pytest
 from bench import MIB
 
-from whyoom.observe.probe.adapters.jax import Jax
-from whyoom.observe.probe.adapters.tensorflow import TensorFlow
+from whyoom.observe.probe.frameworks.jax import Jax
+from whyoom.observe.probe.frameworks.tensorflow import TensorFlow
 from whyoom.observe.supervisor import nvml, procfs
 
 ENTRY, LONGER_ENTRY = "I4xQ8s", "I4xQ8s8x"

@@ -295,7 +295,7 @@ def test_a_fault_in_the_probe_stops_the_recording_and_not_the_job(bench):
     script = bench.script("""
         import sys, torch
 
-        sys.modules["_whyoom.observe.probe.census"].Census.unclaimed = None
+        sys.modules["_whyoom.observe.probe.looks.census"].Census.unclaimed = None
         print(torch.nn.Linear(1, 1)(torch.ones(1)).shape)
     """)
     result = bench.bare(*WHYOOM, "run", script)

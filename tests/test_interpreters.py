@@ -275,7 +275,7 @@ def test_a_pool_of_processes_still_pickles_its_chunks(bench, python):
 
 def test_lines_that_bound_or_read_a_holder_are_found_in_the_bytecode(bench, python):
     script = bench.script("""
-        from whyoom.observe.probe.uses import Uses
+        from whyoom.observe.probe.looks.uses import Uses
 
         def pops(kept, item):
             if len(kept) > 100:

@@ -39,7 +39,7 @@ functions = {
     f"{each.__module__.rpartition('.')[2]}.{each.__qualname__}": each
     for each in gc.get_objects()
     if type(each) is types.FunctionType
-    and re.fullmatch(rf"_whyoom\.probe\.adapters\.({pattern})", each.__module__ or "")
+    and re.fullmatch(rf"_whyoom\.observe\.probe\.frameworks\.({pattern})", each.__module__ or "")
     if "<locals>" not in each.__qualname__ and each.__name__ != "__init__"
 }
 if together or not functions:

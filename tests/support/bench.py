@@ -180,8 +180,8 @@ class Bench:
 
     def install_cards(self, folder, total, count=1):
         """Makes virtual cards the bench's own, so that whyoom without --gpu finds them as it finds real ones."""
-        books = VirtualCards(folder, VirtualCard("t4", total, CARDS["t4"].context, count))
-        self.environment = books.environment(self.environment)
+        cards = VirtualCards(folder, VirtualCard("t4", total, CARDS["t4"].context, count))
+        self.environment = cards.environment(self.environment)
 
     @contextlib.contextmanager
     def neighbour(self, mebibytes):

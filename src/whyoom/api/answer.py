@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whyoom.base.units import format_size
+from whyoom.base.units import format_shape, format_size
 from whyoom.libraries.ipython import letting_go
 from whyoom.record.terms import NOTEBOOK
 
 if TYPE_CHECKING:
-    from whyoom.observe.probe.holders import Holder, Search
+    from whyoom.observe.probe.looks.holders import Holder, Search
 
 _HOW = {
     "itself": "",
@@ -21,11 +21,14 @@ _HOW = {
 
 def describe(search: Search) -> str:
     holders = _distinct(search.holders)
-    rows = [_row(holder) for holder in holders]
-    rows += ["a cycle that is garbage"] * search.in_garbage + ["and more"] * (not search.is_complete)
+    rows, cures = [_row(holder) for holder in holders], _cures(holders)
+    if search.in_garbage:
+        rows.append("a cycle that is garbage")
+        cures.append("`gc.collect()`")
+    if not search.is_complete:
+        rows.append("and more")
     if not rows:
         return f"{_subject(search)} has no holder that Python can see, apart from this call."
-    cures = _cures(holders) + ["`gc.collect()`"] * search.in_garbage
     lines = [f"{_subject(search)} is held by", *(f"  {row}" for row in rows)]
     if search.has_graph:
         lines.append("It keeps an autograd graph alive in turn; `.detach()` gives a tensor without one.")
@@ -44,11 +47,8 @@ def _subject(search: Search) -> str:
     array = search.array
     if array is None:
         return "This array"
-    shape, place = (
-        "×".join(map(str, array.shape)) or "scalar",
-        "the host" if array.device is None else f"cuda:{array.device}",
-    )
-    part = f", a view of {format_size(array.size)} or more" * (array.size > array.viewed)
+    shape, place = format_shape(array.shape), "the host" if array.device is None else f"cuda:{array.device}"
+    part = f", a view of {format_size(array.size)} or more" if array.size > array.viewed else ""
     return f"This {shape} {array.dtype} ({format_size(array.viewed)} on {place}{part})"
 
 

@@ -7,7 +7,7 @@ from whyoom.api.answer import describe
 from whyoom.base.errors import WhyoomError
 
 if TYPE_CHECKING:
-    from whyoom.observe.probe.holders import Search
+    from whyoom.observe.probe.looks.holders import Search
 
 
 class _Answer(str):
@@ -22,14 +22,14 @@ def why(array: object, /) -> str:
 
     It needs no recording, runs none of your code and keeps nothing. Raises `WhyoomError` for what is no array.
     """
-    visit, searching = guest.module("visit"), guest.module("holders")
+    visit, searching = guest.module("visit"), guest.module("looks.holders")
     searches: list[Search] = []
     with guest.lock:
         probe = guest.running()
         is_own = probe is None
         try:
             probe = probe or visit.arrive(None)
-            visit.surely(lambda: searches.append(searching.Search(probe, array)))
+            visit.surely(lambda: searches.append(searching.Search(probe.scene, array)))
         except RuntimeError as error:
             raise WhyoomError(f"cannot see into this Python: {error}") from None
         finally:

@@ -6,14 +6,12 @@ from typing import Literal, NamedTuple
 
 from whyoom.base.units import MIB
 from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.culprits import filling_line
-from whyoom.diagnose.evidence.leaks import Forecast
 from whyoom.ledger.claims import Held
 from whyoom.ledger.sites import Place
 from whyoom.record.events import Holding
 from whyoom.record.messages import Certainty
 
-__all__ = ["Figures", "Finding", "Holder", "Kind", "kept_by", "need", "unless_bounded"]
+__all__ = ["Figures", "Finding", "Holder", "Kind", "need", "unless_bounded"]
 
 LEAST_OPTION = 16 * MIB
 
@@ -30,6 +28,13 @@ class Holder(NamedTuple):
     @classmethod
     def of(cls, holding: Holding) -> "Holder":
         return cls(holding.holder, holding.scope, holding.type, holding.length, holding.variable)
+
+
+class Forecast(NamedTuple):
+    pool: str
+    per_step: float
+    full_at_step: int
+    seconds_left: float | None
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,6 @@ class Finding:
     forecast: Forecast | None = None
     also_on: list[str] = field(default_factory=list)  # further pools
     need_left: int | None = None  # if the job would be too large even without it
-
-
-def kept_by(held: Held, size: int, figures: Figures) -> Finding:
-    """Waste that one holder keeps, at the line that fills it."""
-    return Finding(size, figures, where=filling_line(held), holder=Holder.of(held.holding), explains=[held])
 
 
 def need(figures: Figures, options: list[Change], where: Place | None, form: str = "") -> Finding:

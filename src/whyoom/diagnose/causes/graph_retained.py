@@ -14,9 +14,10 @@ from dataclasses import replace
 
 from whyoom.diagnose.cause import Cause
 from whyoom.diagnose.change import Change
+from whyoom.diagnose.evidence.culprits import kept_by
 from whyoom.diagnose.evidence.gathering import gathered
 from whyoom.diagnose.evidence.pool import Evidence, growth
-from whyoom.diagnose.finding import Figures, Finding, kept_by
+from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Pass

@@ -15,8 +15,9 @@ from itertools import combinations
 
 from whyoom.diagnose.cause import Cause
 from whyoom.diagnose.change import Change, remedy
+from whyoom.diagnose.evidence.culprits import kept_by
 from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder, kept_by
+from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.process import Process
 from whyoom.libraries.torch import DATA_LOADER

@@ -13,10 +13,11 @@ from dataclasses import replace
 
 from whyoom.diagnose.cause import Cause
 from whyoom.diagnose.change import Change
+from whyoom.diagnose.evidence.culprits import kept_by
 from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.samples import Data, data_sets
 from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, kept_by
+from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.moment import Part
 from whyoom.ledger.sites import Place
 from whyoom.libraries.torch import LAYERS

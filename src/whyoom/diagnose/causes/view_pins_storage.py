@@ -12,8 +12,9 @@ from dataclasses import replace
 
 from whyoom.diagnose.cause import Cause
 from whyoom.diagnose.change import Change
+from whyoom.diagnose.evidence.culprits import kept_by
 from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, kept_by
+from whyoom.diagnose.finding import Figures, Finding
 from whyoom.libraries.torch import PYTORCH
 from whyoom.record.shows import Shows
 

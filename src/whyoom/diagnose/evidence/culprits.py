@@ -1,10 +1,16 @@
 """The line to change, for a holder."""
 
+from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.process import Process
 from whyoom.ledger.sites import Place
 from whyoom.libraries.paths import is_users
 from whyoom.record.events import Store
+
+
+def kept_by(held: Held, size: int, figures: Figures) -> Finding:
+    """Waste that one holder keeps, at the line that fills it."""
+    return Finding(size, figures, where=filling_line(held), holder=Holder.of(held.holding), explains=[held])
 
 
 def filling_line(held: Held) -> Place | None:

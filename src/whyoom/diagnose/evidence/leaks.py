@@ -1,8 +1,7 @@
 """Growth that is still small, and where it leads."""
 
-from typing import NamedTuple
-
 from whyoom.base.units import MIB
+from whyoom.diagnose.finding import Forecast
 from whyoom.ledger.run import Run
 from whyoom.ledger.trend import Trend
 
@@ -12,13 +11,6 @@ LEAST_SIZE, LEAST_STEPS = 8 * MIB, 40
 LEAST_SIZE_WHEN_FINISHED, LEAST_STEPS_WHEN_FINISHED = 32 * MIB, 100
 # A warning cannot be taken back, and a buffer may yet level off. So it waits until a tenth of the room has gone.
 FURTHEST = 10
-
-
-class Forecast(NamedTuple):
-    pool: str
-    per_step: float
-    full_at_step: int
-    seconds_left: float | None
 
 
 def is_imminent(trend: Trend) -> bool:

@@ -44,7 +44,7 @@ def _options(side: Side) -> dict[str, str]:
     options = {
         "whyoom --remedy": ",".join(sorted(launch.remedies)),
         "whyoom --limit": launch.limit_bytes and format_size(launch.limit_bytes),
-        "whyoom --gpu": prediction and prediction.card + f":{prediction.count}" * (prediction.count > 1),
+        "whyoom --gpu": prediction and f"{prediction.card}:{prediction.count}".removesuffix(":1"),
     }
     return {name: value for name, value in options.items() if value}
 

@@ -47,7 +47,7 @@ def _excesses(pool: Compared, allowances: list[Allowance]) -> Iterator[str]:
     for allowance in own or [each for each in allowances if each.pool is None and not is_trifle]:
         if pool.own > allowance.size + allowance.share * pool.base:
             share = f" ({pool.own / pool.base:.1%})" if pool.base else ""
-            share += f" without {pool.left_aside}" * bool(pool.aside)
-            noise = ", though that may be noise" * pool.change.noise
+            share += f" without {pool.left_aside}" if pool.aside else ""
+            noise = ", though that may be noise" if pool.change.noise else ""
             yield f"{pool.label} rose by {format_size(pool.own)}{share}, which is over {allowance.text}{noise}"
             return

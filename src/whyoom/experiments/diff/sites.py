@@ -119,7 +119,7 @@ def _pairs(
     for (here, there), pairs in scopes.items():
         shifts = Counter(later - line for line, later in product(old_lines[here], new_lines[there]))
         for first, second in pairs:
-            shifts[second.place.line - first.place.line] += SAME_TEXT * _have_one_text(first, second)
+            shifts[second.place.line - first.place.line] += SAME_TEXT if _have_one_text(first, second) else 0
         shift = max(shifts, key=lambda each: (shifts[each], -abs(each)))
         weighed += [(_likeness(*pair, shift, new_lines[there]), *pair) for pair in pairs]
     taken: set[_Site] = set()
@@ -139,11 +139,12 @@ def _likeness(old: _Site, new: _Site, shift: int, new_lines: set[int]) -> int:
     if _have_one_text(old, new):
         return 4 + in_step
     if old.source and new.source:
-        return 3 * (in_step and same_holder)  # it was edited
+        return 3 if in_step and same_holder else 0  # it was edited
     same_call = not old.callees.isdisjoint(new.callees)
     if in_step:
-        return 3 * (same_call or same_holder or not shift)
-    return 2 * (same_call and (same_holder or old.size == new.size) and old.place.line + shift not in new_lines)
+        return 3 if same_call or same_holder or not shift else 0
+    has_moved = same_call and (same_holder or old.size == new.size) and old.place.line + shift not in new_lines
+    return 2 if has_moved else 0
 
 
 def _successors(old: set[str], new: set[str]) -> dict[str, str]:

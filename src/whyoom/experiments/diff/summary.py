@@ -1,6 +1,6 @@
 """The first line: what changed, and why."""
 
-from whyoom.base.units import format_size
+from whyoom.base.units import format_size, listed
 from whyoom.experiments.diff.caveats import broken_off
 from whyoom.experiments.diff.pools import Compared
 from whyoom.experiments.diff.side import Side
@@ -35,7 +35,7 @@ def summarise(before: Side, after: Side, pools: list[Compared], findings: list[F
         if _tells(before, after, each)
     ]
     why = _finding(max(reasons, key=lambda each: abs(each.delta_bytes or 0))) if reasons else _owners(pool, size)
-    return f"{ending}{_movement(pool)}{': ' * bool(why)}{why}."
+    return f"{ending}{_movement(pool)}: {why}."
 
 
 def _ending(before: Side, after: Side) -> str:
@@ -44,7 +44,7 @@ def _ending(before: Side, after: Side) -> str:
         return f"The job {'still' if old == new else 'now'} runs out of memory. "
     if new == "failed":
         return f"The job {'still' if old == new else 'now'} fails. "
-    return "The job no longer runs out of memory. " * (old == "out_of_memory" and new == "finished")
+    return "The job no longer runs out of memory. " if old == "out_of_memory" and new == "finished" else ""
 
 
 def _tells(before: Side, after: Side, finding: FindingChange) -> bool:
@@ -90,7 +90,7 @@ def _finding(finding: FindingChange) -> str:
     grew = "grew" if (finding.delta_bytes or 0) > 0 else "shrank"
     verb = {"gone": "went away", "appeared": "appeared", "stayed": grew}[finding.change]
     about = f"`{finding.holder}`" if finding.holder else finding.where and short(finding.where)
-    return f"{finding.cause} {verb}" + f" ({about})" * bool(about)
+    return f"{finding.cause} {verb} ({about})" if about else f"{finding.cause} {verb}"
 
 
 def _owners(pool: Compared, size: int) -> str:
@@ -106,7 +106,6 @@ def _owners(pool: Compared, size: int) -> str:
         owner, delta = deltas[0]
         rose, fell = ("rose", "fell") if delta > 0 else ("fell", "rose")
         return f"`{owner}` {rose} by {format_size(abs(delta))}, while other owners {fell}"
-    listed = " and ".join(filter(None, (", ".join(named[:-1]), named[-1])))
     shares = [(each.after_bytes - each.before_bytes) / size for each in pool.change.sites]
     stands_out = shares and shares[0] >= ONE_LINE and all(abs(share) < shares[0] / 2 for share in shares[1:])
-    return f"mostly {listed}" + (f", from {short(pool.change.sites[0].where)}" if stands_out else "")
+    return f"mostly {listed(named)}" + (f", from {short(pool.change.sites[0].where)}" if stands_out else "")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from whyoom.base.units import MIB, counted, format_size
+from whyoom.base.units import MIB, counted, format_size, joined
 from whyoom.experiments.fix.measured import Measured
 from whyoom.report.model import Finding, Pool, Report
 
@@ -35,7 +35,9 @@ def judge(before: Measured, after: Measured, finding: Finding) -> Gain:
     worst = min(falls, key=falls.__getitem__)
     if -falls[worst] > fall and worst != "host":
         return Gain(False, f"it moved the problem: {worst} rose by {format_size(-falls[worst])}")
-    return Gain(True, f"{format_size(fall)} off the {name} peak" + ", mapped libraries aside" * (name == "host"))
+    return Gain(
+        True, joined(f"{format_size(fall)} off the {name} peak", "mapped libraries aside" if name == "host" else "")
+    )
 
 
 def is_cured(finding: Finding, before: Measured, after: Measured) -> bool:

@@ -3,9 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
-from whyoom.base.units import format_size
+from whyoom.base.units import format_size, joined
 from whyoom.report.model import Finding
 from whyoom.report.model.sweep import Cell, Memory, fullest, memory_of, ran_out
+from whyoom.report.rows.diff import signed
 
 NOTABLE = 0.1  # of the difference, for an owner or a cause to be named
 MUCH_LEFT = 0.33  # of the difference: a cause that leaves more must not pass for the whole story
@@ -36,14 +37,12 @@ def contrast(more: Cell, less: Cell, name: str, memory: Memory) -> Contrast:
     least = max(1, abs(gap) * NOTABLE)
     excess = {owner: upper.get(owner, 0) - lower.get(owner, 0) for owner in {**upper, **lower}}
     largest = sorted(excess.items(), key=lambda item: -abs(item[1]))[:MOST_OWNERS]
-    owners = ", ".join(
-        f"{owner} {'+' * (size > 0)}{format_size(size)}" for owner, size in largest if abs(size) >= least
-    )
+    owners = ", ".join(f"{owner} {signed(size)}" for owner, size in largest if abs(size) >= least)
     what = "host memory" if memory == "host" else "per card"
     if ran_out(more):
-        text = f"{here} runs out where {there} does not" + f", with {owners} by then" * bool(owners) + "."
+        text = joined(f"{here} runs out where {there} does not", owners and f"with {owners} by then") + "."
     else:
-        text = f"{here} takes {format_size(gap)} more {what} than {there}" + f": {owners}" * bool(owners) + "."
+        text = joined(f"{here} takes {format_size(gap)} more {what} than {there}", owners, by=": ") + "."
     worse, better = _waste(more, memory), _waste(less, memory)
     causes = [cause for cause, size in worse.most_common() if size - better[cause] >= least]
     for cause in causes:

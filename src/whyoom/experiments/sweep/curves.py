@@ -51,7 +51,8 @@ def read_curve(curve: Curve, cells: Sequence[Cell], memory: Memory, is_batch: bo
             told = contrast(more, less, name, each)
             # Beside a GPU the host's peak wanders, so it is news only with a cause or a failure.
             if each == memory or (not leg.rises and (told.causes or ran_out(more))):
-                curve.explanation += [told.text] * (not leg.rises or len(moves) > 1)
+                if not leg.rises or len(moves) > 1:
+                    curve.explanation.append(told.text)
                 reading.causes += [] if leg.rises else told.causes
     if is_batch:
         for text, is_near in _overtaking([cells[index] for index in curve.cells], name):
@@ -121,7 +122,8 @@ def _fit(indices: list[int], cells: Sequence[Cell], name: str, is_batch: bool, i
     sign = "+" if line.slope >= 0 else "-"
     unit = "a sample" if is_batch else f"for each unit of {name}"
     words = f"{format_size(line.fixed)} fixed {sign} {format_size(abs(line.slope))} {unit}"
-    words += f", from {name}={cells[indices[0]].values[name]} up" * is_partial
+    if is_partial:
+        words += f", from {name}={cells[indices[0]].values[name]} up"
     if line.error is None:
         words += "; with two cells the error is unknown"
     else:

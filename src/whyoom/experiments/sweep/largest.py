@@ -74,7 +74,7 @@ class Hunt:
             if Verdict.TOO_LARGE not in self._verdicts.values():
                 return f"No largest {self.axis.name} was found: no trial said anything about memory."
             tried = f"{len(self.cells):,} of {len(self.axis.values):,}"
-            some = f" that was tried ({tried})" * (len(self.cells) < len(self.axis.values))
+            some = f" that was tried ({tried})" if len(self.cells) < len(self.axis.values) else ""
             return f"No {self.axis.name}{some} fits {spare}."
         cell = self.cells[self.answer]
         if not self.is_settled():

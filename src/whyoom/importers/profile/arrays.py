@@ -69,7 +69,7 @@ class _Profile:
             raise Unreadable("is a JAX profile with no arrays in it; save one while they are alive")
         if len(devices) > MOST_DEVICES:
             raise Unreadable(f"has over {MOST_DEVICES} devices, which is the limit")
-        notices = [f"Compiled programs take {format_size(programs)} more, on no named device."] * bool(programs)
+        notices = [f"Compiled programs take {format_size(programs)} more, on no named device."] if programs else []
         return recording_of(path, "profile", [_events(*key, arrays) for key, arrays in devices.items()], notices)
 
 

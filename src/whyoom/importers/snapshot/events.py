@@ -122,10 +122,12 @@ class _Device:
         layout.stage = layout.refused.stage = _STAGES.get(kind, layout.stage)
         free, gaps = number(entry, "device_free"), self._replay.gaps_at(moment)
         is_capped = free > layout.refused.size + LARGEST_PADDING
-        shortage = Shortage(layout.time, self._index, free, layout.reserved + free * (not is_capped), capped=is_capped)
+        shortage = Shortage(
+            layout.time, self._index, free, layout.reserved if is_capped else layout.reserved + free, capped=is_capped
+        )
         shortage.largest_free, shortage.expandable = gaps.largest if gaps else None, self._replay.expandable
         ending = Exit(layout.time, layout.tick, layout.step, layout.stage, error="OutOfMemoryError", trouble="gpu")
-        return [layout, shortage, *[ending] * (moment == self._failure)]
+        return [layout, shortage, ending] if moment == self._failure else [layout, shortage]
 
     def _passes(self, needed: set[int]) -> list[Pass]:
         rounds, allocated, passes = self._timeline.rounds, self._replay.allocated, []

@@ -85,22 +85,22 @@ class _Expansion:
                 self.bounds += (address, address + size)
 
     def was_on(self, address: int, moment: int) -> bool:
-        """A switch leaves no event, so for a block in an ordinary segment the nearest sign decides."""
+        """A switch leaves no event, so for a block in an ordinary segment the nearest clue decides."""
         if self._is_mapped(address):
             return True
-        index = bisect_left(self._signs, (moment, False))
-        near = self._signs[max(0, index - 1) : index + 1]
-        return min(near, key=lambda sign: abs(sign[0] - moment), default=(0, False))[1]
+        index = bisect_left(self._clues, (moment, False))
+        near = self._clues[max(0, index - 1) : index + 1]
+        return min(near, key=lambda clue: abs(clue[0] - moment), default=(0, False))[1]
 
     def _is_mapped(self, address: int) -> bool:
         return bisect_right(self.bounds, address) % 2 == 1
 
     @cached_property
-    def _signs(self) -> list[tuple[int, bool]]:
+    def _clues(self) -> list[tuple[int, bool]]:
         events = enumerate(zip(self._trace.actions, self._trace.addresses, strict=True), 1)
-        signs = [
+        clues = [
             (moment, action == "alloc")
             for moment, (action, address) in events
             if action == "segment_alloc" or (action == "alloc" and self._is_mapped(address))
         ]
-        return signs + [(len(self._trace.actions) + 1, self._at_the_end is True)] * (self._at_the_end is not None)
+        return clues if self._at_the_end is None else [*clues, (len(self._trace.actions) + 1, self._at_the_end)]

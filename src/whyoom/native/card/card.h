@@ -96,8 +96,8 @@ void *new_handle(void);
 
 /* A call that only computes or waits has nothing to do here, whatever its arguments. */
 #define IDLE(name) EXPORT int name(void) { return SUCCESS; }
-#define GIVES_HANDLE(name) EXPORT int name(void **handle) { return *handle = new_handle(), SUCCESS; }
+#define GIVES_HANDLE(name) EXPORT int name(void **handle) { *handle = new_handle(); return SUCCESS; }
 
 /* Each library has its own number for a failure. */
-#define FAILS_WITH(status, name) EXPORT int name(void) { return unanswered(#name), status; }
+#define FAILS_WITH(status, name) EXPORT int name(void) { unanswered(#name); return status; }
 #define UNANSWERED(name) FAILS_WITH(remember(NOT_SUPPORTED), name)

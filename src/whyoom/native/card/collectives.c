@@ -107,7 +107,8 @@ static int receive(const struct transfer *transfer)
     size_t size = transfer->count * item_bytes[transfer->type];
     if (!travels(transfer->count, transfer->type)) {
         size_t parts = transfer->reduction == NO_REDUCTION ? (size_t)(transfer->last - transfer->first + 1) : 1;
-        return whyoom_card_forget(transfer->address, parts * size), SUCCESS;
+        whyoom_card_forget(transfer->address, parts * size);
+        return SUCCESS;
     }
     struct message *total = malloc(sizeof *total + size), *part = malloc(sizeof *part + size);
     bool received = total && part && receive_into(transfer, total, part, size);
@@ -127,7 +128,7 @@ static int expect(struct transfer transfer)
     return SUCCESS;
 }
 
-EXPORT int ncclGroupStart(void) { return open_groups++, SUCCESS; }
+EXPORT int ncclGroupStart(void) { open_groups++; return SUCCESS; }
 
 EXPORT int ncclGroupEnd(void)
 {
@@ -191,5 +192,5 @@ EXPORT int ncclBcast(uint64_t at, size_t count, enum type type, int root, OWN) {
 EXPORT int ncclSend(uint64_t from, size_t count, enum type type, int peer, OWN) { uint64_t to = 0; AS(own->rank, peer, false, NO_REDUCTION, 0) }
 EXPORT int ncclRecv(uint64_t to, size_t count, enum type type, int peer, OWN) { uint64_t from = 0; AS(peer, own->rank, false, NO_REDUCTION, 0) }
 
-EXPORT int ncclRedOpCreatePreMulSum(enum reduction *how) { return *how = SCALED_SUM, SUCCESS; }
+EXPORT int ncclRedOpCreatePreMulSum(enum reduction *how) { *how = SCALED_SUM; return SUCCESS; }
 IDLE(ncclRedOpDestroy)

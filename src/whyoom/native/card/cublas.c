@@ -3,9 +3,9 @@
 
 enum { NOT_INITIALIZED = 1 };
 
-EXPORT int cublasCreate_v2(void **handle) { return *handle = new_handle(), device_touch(current_device) ? NOT_INITIALIZED : SUCCESS; }
-EXPORT int cublasGetMathMode(void *handle UNUSED, int *mode) { return *mode = 0, SUCCESS; }
-EXPORT int cublasGetPointerMode_v2(void *handle UNUSED, int *mode) { return *mode = 0, SUCCESS; }
+EXPORT int cublasCreate_v2(void **handle) { *handle = new_handle(); return device_touch(current_device) ? NOT_INITIALIZED : SUCCESS; }
+EXPORT int cublasGetMathMode(void *handle UNUSED, int *mode) { *mode = 0; return SUCCESS; }
+EXPORT int cublasGetPointerMode_v2(void *handle UNUSED, int *mode) { *mode = 0; return SUCCESS; }
 IDLE(cublasDestroy_v2) IDLE(cublasSetMathMode) IDLE(cublasSetPointerMode_v2) IDLE(cublasSetSmCountTarget)
 IDLE(cublasSetStream_v2) IDLE(cublasSetWorkspace_v2)
 

@@ -5,14 +5,14 @@
 
 /* PyTorch sets the stream as it enters an operator. In a convolution's, it then allocates nothing but the workspace. */
 static __thread bool in_a_call;
-int cudnn_call_begins(void) { return in_a_call = true, SUCCESS; }
-int cudnn_call_ends(void) { return in_a_call = false, SUCCESS; }
+int cudnn_call_begins(void) { in_a_call = true; return SUCCESS; }
+int cudnn_call_ends(void) { in_a_call = false; return SUCCESS; }
 EXPORT int cudnnSetStream(void) { return cudnn_call_begins(); }
 
 /* The tap asks this of each block that is no tensor. */
 EXPORT bool whyoom_card_awaits_workspace(void) { return in_a_call; }
 
-static int without_the_library(void) { return unanswered("a cuDNN other than 8 or 9"), LACKS_SUPPORT; }
+static int without_the_library(void) { unanswered("a cuDNN other than 8 or 9"); return LACKS_SUPPORT; }
 
 /* Python loads libraries privately, so the job's cuDNN is sought by its name, which is also its symbols' version. */
 void *cudnn_function(const char *name)
@@ -26,8 +26,8 @@ void *cudnn_function(const char *name)
     return without_the_library;
 }
 
-EXPORT int cudnnCreate(void **handle) { return *handle = new_handle(), device_touch(current_device) ? NOT_INITIALIZED : SUCCESS; }
-EXPORT int cudnnGetStream(void *handle UNUSED, void **stream) { return *stream = NULL, SUCCESS; }
+EXPORT int cudnnCreate(void **handle) { *handle = new_handle(); return device_touch(current_device) ? NOT_INITIALIZED : SUCCESS; }
+EXPORT int cudnnGetStream(void *handle UNUSED, void **stream) { *stream = NULL; return SUCCESS; }
 IDLE(cudnnDestroy) COMPUTES(cudnnPoolingForward)
 COMPUTES(cudnnBatchNormalizationForwardInference) COMPUTES(cudnnBatchNormalizationForwardTrainingEx) COMPUTES(cudnnBatchNormalizationBackwardEx)
 COMPUTES(cudnnSpatialTfGridGeneratorForward) COMPUTES(cudnnSpatialTfGridGeneratorBackward)
@@ -61,9 +61,9 @@ static int one_algorithm(int *count, struct performance *results)
 #define CONVOLUTION(direction)                                                                                                 \
     EXPORT int cudnnGetConvolution##direction##Algorithm_v7(SIX, int *count, void *best) { return one_algorithm(count, best); } \
     EXPORT int cudnnFindConvolution##direction##AlgorithmEx(NINE, int *count, void *best) { return one_algorithm(count, best); } \
-    EXPORT int cudnnGetConvolution##direction##WorkspaceSize(SIX, size_t *size) { return *size = 0, SUCCESS; }
+    EXPORT int cudnnGetConvolution##direction##WorkspaceSize(SIX, size_t *size) { *size = 0; return SUCCESS; }
 CONVOLUTION(Forward) CONVOLUTION(BackwardData) CONVOLUTION(BackwardFilter)
 
-EXPORT int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(EIGHT, size_t *size) { return *size = 0, SUCCESS; }
-EXPORT int cudnnGetBatchNormalizationBackwardExWorkspaceSize(TEN, size_t *size) { return *size = 0, SUCCESS; }
-EXPORT int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(FIVE, size_t *size) { return *size = 0, SUCCESS; }
+EXPORT int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(EIGHT, size_t *size) { *size = 0; return SUCCESS; }
+EXPORT int cudnnGetBatchNormalizationBackwardExWorkspaceSize(TEN, size_t *size) { *size = 0; return SUCCESS; }
+EXPORT int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(FIVE, size_t *size) { *size = 0; return SUCCESS; }

@@ -37,8 +37,10 @@ static bool is_convolution(int kind) { return kind >= CONVOLUTION_FORWARD && kin
 
 EXPORT int cudnnBackendCreateDescriptor(int kind, struct descriptor **made)
 {
-    if (kind > TENSOR) /* matrix products, norms and attention */
-        return unanswered("cuDNN graphs other than convolutions"), LACKS_SUPPORT;
+    if (kind > TENSOR) { /* matrix products, norms and attention */
+        unanswered("cuDNN graphs other than convolutions");
+        return LACKS_SUPPORT;
+    }
     if (!(*made = calloc(1, sizeof **made)))
         return NO_HOST_MEMORY;
     arguments_were_used &= kind != ARGUMENTS;
@@ -47,7 +49,7 @@ EXPORT int cudnnBackendCreateDescriptor(int kind, struct descriptor **made)
     return SUCCESS;
 }
 
-EXPORT int cudnnBackendDestroyDescriptor(struct descriptor *descriptor) { return free(descriptor), SUCCESS; }
+EXPORT int cudnnBackendDestroyDescriptor(struct descriptor *descriptor) { free(descriptor); return SUCCESS; }
 
 static bool any_above_one(const int64_t *values, int64_t count)
 {
@@ -121,8 +123,10 @@ EXPORT int cudnnBackendFinalize(const struct descriptor *descriptor)
 {
     if (!descriptor || (is_convolution(descriptor->kind) && !is_whole(&descriptor->convolution)))
         return BAD_PARAMETER;
-    if (descriptor->kind == GRAPH && !is_whole(&descriptor->convolution))
-        return unanswered("cuDNN graphs other than convolutions"), LACKS_SUPPORT;
+    if (descriptor->kind == GRAPH && !is_whole(&descriptor->convolution)) {
+        unanswered("cuDNN graphs other than convolutions");
+        return LACKS_SUPPORT;
+    }
     if (descriptor->kind == GRAPH)
         __atomic_store_n(&card_file()->convolved, true, __ATOMIC_RELAXED);
     return SUCCESS;
@@ -172,7 +176,8 @@ EXPORT int cudnnBackendGetAttribute(const struct descriptor *descriptor, int nam
             *(int64_t *)values = name == ENGINE_INDEX ? descriptor->algorithm : name == GRAPH_ENGINE_COUNT ? ALGORITHMS : number;
         break;
     default:
-        return unanswered("cudnnBackendGetAttribute"), LACKS_SUPPORT;
+        unanswered("cudnnBackendGetAttribute");
+        return LACKS_SUPPORT;
     }
     if (count)
         *count = found;

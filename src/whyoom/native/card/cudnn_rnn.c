@@ -36,15 +36,16 @@ struct sequences {
 
 #define DESCRIPTOR(name, type)                                                                                                  \
     EXPORT int cudnnCreate##name##Descriptor(type **made) { return (*made = calloc(1, sizeof **made)) ? SUCCESS : NO_HOST_MEMORY; } \
-    EXPORT int cudnnDestroy##name##Descriptor(type *descriptor) { return free(descriptor), SUCCESS; }
+    EXPORT int cudnnDestroy##name##Descriptor(type *descriptor) { free(descriptor); return SUCCESS; }
 DESCRIPTOR(Dropout, struct dropout) DESCRIPTOR(RNN, struct network) DESCRIPTOR(RNNData, struct sequences)
 
 EXPORT int cudnnDropoutGetStatesSize(void *handle UNUSED, size_t *size)
 {
-    return *size = (size_t)card_file()->multiprocessors * GENERATORS_OF_A_MULTIPROCESSOR * GENERATOR_BYTES, SUCCESS;
+    *size = (size_t)card_file()->multiprocessors * GENERATORS_OF_A_MULTIPROCESSOR * GENERATOR_BYTES;
+    return SUCCESS;
 }
 
-EXPORT int cudnnSetDropoutDescriptor(struct dropout *dropout, void *handle UNUSED, float rate) { return dropout->rate = rate, cudnn_call_ends(); }
+EXPORT int cudnnSetDropoutDescriptor(struct dropout *dropout, void *handle UNUSED, float rate) { dropout->rate = rate; return cudnn_call_ends(); }
 EXPORT int cudnnRestoreDropoutDescriptor(struct dropout *dropout, void *handle, float rate) { return cudnnSetDropoutDescriptor(dropout, handle, rate); }
 
 EXPORT int cudnnSetRNNDescriptor_v8(struct network *network, int algorithm, enum cell cell, enum bias bias, int is_bidirectional,
@@ -61,7 +62,10 @@ EXPORT int cudnnSetRNNDescriptor_v8(struct network *network, int algorithm, enum
 
 EXPORT int cudnnSetRNNDataDescriptor(struct sequences *sequences, int type UNUSED, int layout UNUSED, int longest, int batch)
 {
-    return longest < 1 || batch < 1 ? BAD_PARAMETER : (sequences->steps = (uint64_t)longest * (uint64_t)batch, SUCCESS);
+    if (longest < 1 || batch < 1)
+        return BAD_PARAMETER;
+    sequences->steps = (uint64_t)longest * (uint64_t)batch;
+    return SUCCESS;
 }
 
 /* Each direction of each layer has one matrix a gate for its input, as many for its state, and then its projection.
@@ -101,7 +105,7 @@ static uint64_t weight_bytes(const struct network *network)
     return bytes_of(network, all_parts(network), false) + bytes_of(network, all_parts(network), true);
 }
 
-EXPORT int cudnnGetRNNWeightSpaceSize(void *handle UNUSED, const struct network *network, size_t *size) { return *size = weight_bytes(network), SUCCESS; }
+EXPORT int cudnnGetRNNWeightSpaceSize(void *handle UNUSED, const struct network *network, size_t *size) { *size = weight_bytes(network); return SUCCESS; }
 
 static int describe(const struct network *network, uint64_t index, bool bias, uint64_t start, void *descriptor, uint64_t *address)
 {

@@ -84,7 +84,7 @@ int device_touch(int device)
 }
 
 EXPORT int cudaGetDeviceCount(int *devices) { return remember((*devices = device_count()) ? SUCCESS : NO_DEVICE); }
-EXPORT int cudaGetDevice(int *device) { return *device = current_device, remember(device_count() ? SUCCESS : NO_DEVICE); }
+EXPORT int cudaGetDevice(int *device) { *device = current_device; return remember(device_count() ? SUCCESS : NO_DEVICE); }
 
 EXPORT int cudaSetDevice(int device)
 {
@@ -94,7 +94,7 @@ EXPORT int cudaSetDevice(int device)
     return remember(error);
 }
 
-EXPORT int cudaDeviceCanAccessPeer(int *can, int device, int peer) { return *can = device != peer, SUCCESS; }
+EXPORT int cudaDeviceCanAccessPeer(int *can, int device, int peer) { *can = device != peer; return SUCCESS; }
 EXPORT int cudaDeviceEnablePeerAccess(int peer) { return remember(device_touch(peer)); }
 
 EXPORT int cudaDeviceGetPCIBusId(char *text, int room, int device)

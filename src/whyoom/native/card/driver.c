@@ -7,13 +7,13 @@
 static int checked(int device) { return card_of(device) < 0 ? INVALID_DEVICE : SUCCESS; }
 
 EXPORT int cuInit(void) { return device_count() ? SUCCESS : NO_DEVICE; }
-EXPORT int cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
-EXPORT int cuDeviceGetCount(int *count) { return *count = device_count(), SUCCESS; }
+EXPORT int cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return SUCCESS; }
+EXPORT int cuDeviceGetCount(int *count) { *count = device_count(); return SUCCESS; }
 EXPORT int cuDeviceGet(int *device, int ordinal) { return checked(*device = ordinal); }
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) { return device_attribute(device, attribute, value); }
-EXPORT int cuDeviceGetName(char *name, int room, int device) { return snprintf(name, (size_t)room, "%s", card_file()->name), checked(device); }
-EXPORT int cuDeviceGetUuid_v2(unsigned char *uuid, int device) { return card_uuid(card_of(device), uuid), checked(device); }
-EXPORT int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = card_file()->total, checked(device); }
+EXPORT int cuDeviceGetName(char *name, int room, int device) { snprintf(name, (size_t)room, "%s", card_file()->name); return checked(device); }
+EXPORT int cuDeviceGetUuid_v2(unsigned char *uuid, int device) { card_uuid(card_of(device), uuid); return checked(device); }
+EXPORT int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = card_file()->total; return checked(device); }
 
 /* Each device has its primary context, and no other. */
 static char contexts[MOST_DEVICES];
@@ -31,8 +31,8 @@ EXPORT int cuDevicePrimaryCtxRetain(char **context, int device)
     return error;
 }
 
-EXPORT int cuCtxGetCurrent(char **context) { return *context = device_is_touched(current_device) ? &contexts[current_device] : NULL, SUCCESS; }
-EXPORT int cuCtxGetDevice(int *device) { return *device = current_device, SUCCESS; }
+EXPORT int cuCtxGetCurrent(char **context) { *context = device_is_touched(current_device) ? &contexts[current_device] : NULL; return SUCCESS; }
+EXPORT int cuCtxGetDevice(int *device) { *device = current_device; return SUCCESS; }
 
 EXPORT int cuCtxSetCurrent(char *context)
 {
@@ -46,7 +46,7 @@ GIVES_HANDLE(cuModuleLoad) GIVES_HANDLE(cuModuleLoadData) GIVES_HANDLE(cuModuleL
 IDLE(cuModuleUnload) IDLE(cuFuncSetAttribute) IDLE(cuFuncSetCacheConfig) IDLE(cuTensorMapEncodeTiled)
 IDLE(cuLaunchKernel) IDLE(cuLaunchCooperativeKernel)
 IDLE(cuTensorMapEncodeIm2col) IDLE(cuCtxSetLimit)
-EXPORT int cuCtxGetLimit(size_t *bytes) { return *bytes = 0, SUCCESS; }
+EXPORT int cuCtxGetLimit(size_t *bytes) { *bytes = 0; return SUCCESS; }
 
 #define LACKING(name) FAILS_WITH(NOT_SUPPORTED, name)
 LACKING(cuCtxCreate_v4)
@@ -72,8 +72,10 @@ EXPORT int cuMemCreate(struct pages **handle, size_t size, const struct allocati
     struct pages pages = {card_of(properties->device), size};
     if (error || !accounts_charge(pages.card, size))
         return error ? error : OUT_OF_MEMORY;
-    if (!(*handle = malloc(sizeof pages)))
-        return accounts_refund(pages.card, size), OUT_OF_MEMORY;
+    if (!(*handle = malloc(sizeof pages))) {
+        accounts_refund(pages.card, size);
+        return OUT_OF_MEMORY;
+    }
     **handle = pages;
     return SUCCESS;
 }
@@ -85,14 +87,14 @@ EXPORT int cuMemRelease(struct pages *pages)
     return SUCCESS;
 }
 
-EXPORT int cuMemGetAllocationGranularity(size_t *bytes) { return *bytes = GRANULE, SUCCESS; }
-EXPORT int cuMemAddressReserve(uint64_t *address, size_t size) { return *address = memory_reserve(size), SUCCESS; }
+EXPORT int cuMemGetAllocationGranularity(size_t *bytes) { *bytes = GRANULE; return SUCCESS; }
+EXPORT int cuMemAddressReserve(uint64_t *address, size_t size) { *address = memory_reserve(size); return SUCCESS; }
 IDLE(cuMemAddressFree) IDLE(cuMemMap) IDLE(cuMemUnmap) IDLE(cuMemSetAccess)
 
 /* The driver's log is always empty. */
 IDLE(cuLogsRegisterCallback) IDLE(cuLogsUnregisterCallback)
-EXPORT int cuLogsCurrent(unsigned *position) { return *position = 0, SUCCESS; }
-EXPORT int cuLogsDumpToMemory(unsigned *position UNUSED, char *text UNUSED, size_t *size) { return *size = 0, SUCCESS; }
+EXPORT int cuLogsCurrent(unsigned *position) { *position = 0; return SUCCESS; }
+EXPORT int cuLogsDumpToMemory(unsigned *position UNUSED, char *text UNUSED, size_t *size) { *size = 0; return SUCCESS; }
 
 /* Only NVIDIA's own libraries come this way, and they go on to interfaces that are not documented. */
 EXPORT int cuGetProcAddress(void) { return unanswered_by_caller("cuGetProcAddress"); }

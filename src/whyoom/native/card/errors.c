@@ -89,8 +89,8 @@ EXPORT const char *cudaGetErrorString(int error)
     return wording_of(error)->error == NOT_SUPPORTED && *refusal ? refusal : wording_of(error)->text;
 }
 
-EXPORT int cuGetErrorName(int error, const char **name) { return *name = cudaGetErrorName(error), SUCCESS; }
-EXPORT int cuGetErrorString(int error, const char **text) { return *text = cudaGetErrorString(error), SUCCESS; }
+EXPORT int cuGetErrorName(int error, const char **name) { *name = cudaGetErrorName(error); return SUCCESS; }
+EXPORT int cuGetErrorString(int error, const char **text) { *text = cudaGetErrorString(error); return SUCCESS; }
 
 /* Libraries whose needs the card does not model. Some give up on this driver without a word to it. */
 enum { LIBRARY_FAILED = 1 };

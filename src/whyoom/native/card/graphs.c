@@ -16,10 +16,12 @@ EXPORT int cudaStreamBeginCapture(void)
 EXPORT int cudaStreamEndCapture(void *stream UNUSED, void **graph)
 {
     atomic_compare_exchange_strong(&capture, &own_capture, 0);
-    return own_capture = 0, *graph = new_handle(), SUCCESS;
+    own_capture = 0;
+    *graph = new_handle();
+    return SUCCESS;
 }
 
-EXPORT int cudaStreamIsCapturing(void *stream, int *status) { return *status = stream && (own_capture || capture), SUCCESS; }
+EXPORT int cudaStreamIsCapturing(void *stream, int *status) { *status = stream && (own_capture || capture); return SUCCESS; }
 
 EXPORT int cudaStreamGetCaptureInfo(void *stream, int *status, uint64_t *id, void **graph)
 {
@@ -35,7 +37,7 @@ EXPORT int cudaStreamGetCaptureInfo(void *stream, int *status, uint64_t *id, voi
 EXPORT int cudaStreamGetCaptureInfo_v2(void *stream, int *status, uint64_t *id, void **graph) { return cudaStreamGetCaptureInfo(stream, status, id, graph); }
 
 /* Not zero, since PyTorch warns of an empty graph. */
-EXPORT int cudaGraphGetNodes(void *graph UNUSED, void **nodes, size_t *count) { return *count = !nodes, SUCCESS; }
+EXPORT int cudaGraphGetNodes(void *graph UNUSED, void **nodes, size_t *count) { *count = !nodes; return SUCCESS; }
 
 GIVES_HANDLE(cudaGraphInstantiate) GIVES_HANDLE(cudaGraphInstantiateWithFlags) GIVES_HANDLE(cudaUserObjectCreate)
 IDLE(cudaGraphLaunch) IDLE(cudaGraphDestroy) IDLE(cudaGraphExecDestroy) IDLE(cudaGraphRetainUserObject) IDLE(cudaUserObjectRelease)

@@ -110,7 +110,7 @@ int memory_range(uint64_t address, uint64_t *start, size_t *size)
 EXPORT int cudaMalloc(uint64_t *address, size_t size) { return remember(memory_allocate(address, size)); }
 EXPORT int cudaFree(uint64_t address) { return remember(memory_free(address)); }
 EXPORT int cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) { return remember(memory_info(free_bytes, total_bytes)); }
-EXPORT int cudaGetSymbolAddress(uint64_t *address) { return *address = memory_reserve(1), SUCCESS; }
+EXPORT int cudaGetSymbolAddress(uint64_t *address) { *address = memory_reserve(1); return SUCCESS; }
 
 EXPORT int cudaHostRegister(void *memory, size_t size)
 {
@@ -181,7 +181,7 @@ EXPORT int cudaMemcpy2DAsync(char *to, size_t to_pitch, const char *from, size_t
 EXPORT int cudaMemcpyPeerAsync(void *to, int device UNUSED, const void *from, int peer UNUSED, size_t size) { return copy(to, from, size); }
 IDLE(cudaMemcpyToSymbol) IDLE(cudaMemcpyToSymbolAsync)
 
-EXPORT int cudaMemset(uint64_t address, int byte, size_t size) { return values_fill(address, (char)byte, size), SUCCESS; }
+EXPORT int cudaMemset(uint64_t address, int byte, size_t size) { values_fill(address, (char)byte, size); return SUCCESS; }
 EXPORT int cudaMemsetAsync(uint64_t address, int byte, size_t size) { return cudaMemset(address, byte, size); }
 
 /* What these take depends on the driver's own pools and paging, which the accounts do not model. */

@@ -50,8 +50,10 @@ int nccl_connect(struct communicator *communicator, int peer, enum link link)
 
 static int create(struct communicator **made, uint64_t id, int size, int rank, int device)
 {
-    if (size > MOST_RANKS)
-        return unanswered("NCCL with more than 64 ranks"), NCCL_INVALID_ARGUMENT;
+    if (size > MOST_RANKS) {
+        unanswered("NCCL with more than 64 ranks");
+        return NCCL_INVALID_ARGUMENT;
+    }
     if (rank < 0 || rank >= size || card_of(device) < 0)
         return NCCL_INVALID_ARGUMENT;
     if (!(*made = malloc(sizeof **made)))
@@ -116,12 +118,12 @@ EXPORT int ncclCommDestroy(struct communicator *communicator)
 }
 
 EXPORT int ncclCommAbort(struct communicator *communicator) { return ncclCommDestroy(communicator); }
-EXPORT int ncclCommCount(const struct communicator *communicator, int *size) { return *size = communicator->size, SUCCESS; }
-EXPORT int ncclCommUserRank(const struct communicator *communicator, int *rank) { return *rank = communicator->rank, SUCCESS; }
-EXPORT int ncclCommCuDevice(const struct communicator *communicator, int *device) { return *device = communicator->device, SUCCESS; }
+EXPORT int ncclCommCount(const struct communicator *communicator, int *size) { *size = communicator->size; return SUCCESS; }
+EXPORT int ncclCommUserRank(const struct communicator *communicator, int *rank) { *rank = communicator->rank; return SUCCESS; }
+EXPORT int ncclCommCuDevice(const struct communicator *communicator, int *device) { *device = communicator->device; return SUCCESS; }
 EXPORT int ncclCommGetAsyncError(void *communicator UNUSED, int *error) { return *error = SUCCESS; }
 EXPORT const char *ncclGetLastError(void) { return was_refused ? "Cuda failure 2 'out of memory'" : ""; }
-EXPORT int ncclCommRegister(void *communicator UNUSED, void *memory UNUSED, size_t size UNUSED, void **handle) { return *handle = new_handle(), SUCCESS; }
+EXPORT int ncclCommRegister(void *communicator UNUSED, void *memory UNUSED, size_t size UNUSED, void **handle) { *handle = new_handle(); return SUCCESS; }
 EXPORT int ncclMemAlloc(uint64_t *address, size_t size) { return (was_refused = memory_allocate(address, size)) ? NCCL_CUDA_ERROR : SUCCESS; }
 EXPORT int ncclMemFree(uint64_t address) { return memory_free(address) ? NCCL_INVALID_ARGUMENT : SUCCESS; }
 IDLE(ncclCommFinalize) IDLE(ncclCommDeregister)

@@ -16,14 +16,17 @@ EXPORT int nvmlInit_v2(void) { return start(); }
 EXPORT int nvmlInitWithFlags(void) { return start(); }
 IDLE(nvmlShutdown)
 EXPORT const char *nvmlErrorString(int error) { return error ? "Not Supported" : "Success"; }
-EXPORT int nvmlSystemGetDriverVersion(char *text, unsigned room) { return snprintf(text, room, "580.00"), SUCCESS; }
-EXPORT int nvmlSystemGetCudaDriverVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
-EXPORT int nvmlSystemGetCudaDriverVersion_v2(int *version) { return *version = CUDA_VERSION, SUCCESS; }
-EXPORT int nvmlDeviceGetCount_v2(unsigned *count) { return *count = card_file()->count, SUCCESS; }
+EXPORT int nvmlSystemGetDriverVersion(char *text, unsigned room) { snprintf(text, room, "580.00"); return SUCCESS; }
+EXPORT int nvmlSystemGetCudaDriverVersion(int *version) { *version = CUDA_VERSION; return SUCCESS; }
+EXPORT int nvmlSystemGetCudaDriverVersion_v2(int *version) { *version = CUDA_VERSION; return SUCCESS; }
+EXPORT int nvmlDeviceGetCount_v2(unsigned *count) { *count = card_file()->count; return SUCCESS; }
 
 EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned card, char **handle)
 {
-    return card < card_file()->count ? (*handle = &handles[card], SUCCESS) : INVALID_ARGUMENT;
+    if (card >= card_file()->count)
+        return INVALID_ARGUMENT;
+    *handle = &handles[card];
+    return SUCCESS;
 }
 
 EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char *text, char **handle)
@@ -41,13 +44,15 @@ EXPORT int nvmlDeviceGetHandleByUUID(const char *wanted, char **handle)
     return NO_SUCH_DEVICE;
 }
 
-EXPORT int nvmlDeviceGetIndex(char *handle, int *index) { return *index = card_at(handle), SUCCESS; }
-EXPORT int nvmlDeviceGetName(char *handle UNUSED, char *name, unsigned room) { return snprintf(name, room, "%s", card_file()->name), SUCCESS; }
-EXPORT int nvmlDeviceGetUUID(char *handle, char *uuid, unsigned room) { return card_uuid_text(card_at(handle), uuid, room), SUCCESS; }
+EXPORT int nvmlDeviceGetIndex(char *handle, int *index) { *index = card_at(handle); return SUCCESS; }
+EXPORT int nvmlDeviceGetName(char *handle UNUSED, char *name, unsigned room) { snprintf(name, room, "%s", card_file()->name); return SUCCESS; }
+EXPORT int nvmlDeviceGetUUID(char *handle, char *uuid, unsigned room) { card_uuid_text(card_at(handle), uuid, room); return SUCCESS; }
 
 EXPORT int nvmlDeviceGetCudaComputeCapability(char *handle UNUSED, unsigned *major, unsigned *minor)
 {
-    return *major = card_file()->major, *minor = card_file()->minor, SUCCESS;
+    *major = card_file()->major;
+    *minor = card_file()->minor;
+    return SUCCESS;
 }
 
 struct memory {
@@ -100,13 +105,13 @@ static int list_processes(char *handle, unsigned *count, char *list, size_t entr
 PROCESSES(nvmlDeviceGetComputeRunningProcesses, offsetof(struct process, gpu_instance))
 PROCESSES(nvmlDeviceGetComputeRunningProcesses_v2, sizeof(struct process))
 PROCESSES(nvmlDeviceGetComputeRunningProcesses_v3, sizeof(struct process))
-EXPORT int nvmlDeviceGetGraphicsRunningProcesses_v3(char *handle UNUSED, unsigned *count) { return *count = 0, SUCCESS; }
+EXPORT int nvmlDeviceGetGraphicsRunningProcesses_v3(char *handle UNUSED, unsigned *count) { *count = 0; return SUCCESS; }
 
 /* Progress bars and loggers ask for these, and a card that runs nothing is idle and cold. */
-EXPORT int nvmlDeviceGetUtilizationRates(char *handle UNUSED, unsigned *rates) { return rates[0] = rates[1] = 0, SUCCESS; }
-EXPORT int nvmlDeviceGetPowerUsage(char *handle UNUSED, unsigned *milliwatts) { return *milliwatts = 0, SUCCESS; }
-EXPORT int nvmlDeviceGetTemperature(char *handle UNUSED, int sensor UNUSED, unsigned *degrees) { return *degrees = 0, SUCCESS; }
-EXPORT int nvmlDeviceGetClockInfo(char *handle UNUSED, int clock UNUSED, unsigned *megahertz) { return *megahertz = 0, SUCCESS; }
+EXPORT int nvmlDeviceGetUtilizationRates(char *handle UNUSED, unsigned *rates) { rates[0] = rates[1] = 0; return SUCCESS; }
+EXPORT int nvmlDeviceGetPowerUsage(char *handle UNUSED, unsigned *milliwatts) { *milliwatts = 0; return SUCCESS; }
+EXPORT int nvmlDeviceGetTemperature(char *handle UNUSED, int sensor UNUSED, unsigned *degrees) { *degrees = 0; return SUCCESS; }
+EXPORT int nvmlDeviceGetClockInfo(char *handle UNUSED, int clock UNUSED, unsigned *megahertz) { *megahertz = 0; return SUCCESS; }
 
 /* Many real cards give this answer too. */
 #define ABSENT(name) EXPORT int name(void) { return UNSUPPORTED; }

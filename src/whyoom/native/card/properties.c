@@ -122,10 +122,11 @@ EXPORT int cuFuncGetAttribute(int *value, int attribute)
     enum { THREADS, REGISTERS = 4, PTX_VERSION, BINARY_VERSION, DYNAMIC_SHARED = 8 };
     int capability = (int)(card_file()->major * 10 + card_file()->minor);
     const int values[] = {[THREADS] = 1024, [REGISTERS] = 32, [PTX_VERSION] = capability, [BINARY_VERSION] = capability, [DYNAMIC_SHARED] = 48 * KIB};
-    return *value = attribute >= 0 && attribute <= DYNAMIC_SHARED ? values[attribute] : 0, SUCCESS;
+    *value = attribute >= 0 && attribute <= DYNAMIC_SHARED ? values[attribute] : 0;
+    return SUCCESS;
 }
 
-EXPORT int cuOccupancyMaxActiveClusters(int *clusters) { return *clusters = 1, SUCCESS; }
+EXPORT int cuOccupancyMaxActiveClusters(int *clusters) { *clusters = 1; return SUCCESS; }
 
 static int occupancy(int *blocks, int threads)
 {

@@ -9,8 +9,8 @@ void *new_handle(void)
     return &zeros[__atomic_fetch_add(&given, 1, __ATOMIC_RELAXED) % HANDLES];
 }
 
-EXPORT int cudaDriverGetVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
-EXPORT int cudaRuntimeGetVersion(int *version) { return *version = CUDA_VERSION, SUCCESS; }
+EXPORT int cudaDriverGetVersion(int *version) { *version = CUDA_VERSION; return SUCCESS; }
+EXPORT int cudaRuntimeGetVersion(int *version) { *version = CUDA_VERSION; return SUCCESS; }
 
 /* What the compiler emits to register and launch kernels. */
 EXPORT char __cudaInitModule(void) { return true; }
@@ -25,12 +25,12 @@ IDLE(cudaFuncSetAttribute) IDLE(cudaFuncSetCacheConfig) IDLE(cudaKernelSetAttrib
 GIVES_HANDLE(cudaLibraryLoadData) GIVES_HANDLE(cudaLibraryGetKernel) IDLE(cudaLibraryUnload)
 IDLE(cudaProfilerStart) IDLE(cudaProfilerStop)
 
-#define MAKES_IN_CONTEXT(name) EXPORT int name(void **handle) { return *handle = new_handle(), remember(device_touch(current_device)); }
+#define MAKES_IN_CONTEXT(name) EXPORT int name(void **handle) { *handle = new_handle(); return remember(device_touch(current_device)); }
 MAKES_IN_CONTEXT(cudaStreamCreate) MAKES_IN_CONTEXT(cudaStreamCreateWithFlags) MAKES_IN_CONTEXT(cudaStreamCreateWithPriority)
 IDLE(cudaStreamDestroy) IDLE(cudaStreamQuery) IDLE(cudaStreamSynchronize) IDLE(cudaStreamWaitEvent)
-EXPORT int cudaStreamGetPriority(void *stream UNUSED, int *priority) { return *priority = 0, SUCCESS; }
-EXPORT int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { return *least = 0, *greatest = -5, SUCCESS; }
-EXPORT int cudaLaunchHostFunc(void *stream UNUSED, void (*function)(void *), void *data) { return function(data), SUCCESS; }
+EXPORT int cudaStreamGetPriority(void *stream UNUSED, int *priority) { *priority = 0; return SUCCESS; }
+EXPORT int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { *least = 0; *greatest = -5; return SUCCESS; }
+EXPORT int cudaLaunchHostFunc(void *stream UNUSED, void (*function)(void *), void *data) { function(data); return SUCCESS; }
 
 EXPORT int cudaStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *data)
 {
@@ -42,4 +42,4 @@ MAKES_IN_CONTEXT(cudaEventCreate) MAKES_IN_CONTEXT(cudaEventCreateWithFlags)
 IDLE(cudaEventDestroy) IDLE(cudaEventQuery) IDLE(cudaEventRecord) IDLE(cudaEventRecordWithFlags) IDLE(cudaEventSynchronize)
 
 /* Not zero, because jobs divide by it. */
-EXPORT int cudaEventElapsedTime(float *milliseconds) { return *milliseconds = 1, SUCCESS; }
+EXPORT int cudaEventElapsedTime(float *milliseconds) { *milliseconds = 1; return SUCCESS; }

@@ -61,7 +61,7 @@ static PyObject *guest_device_counts(PyObject *self UNUSED, PyObject *reset)
     return bytes;
 }
 
-static PyObject *guest_flush_devices(PyObject *self UNUSED, PyObject *none UNUSED) { return tap->flush_devices(), kept(NONE); }
+static PyObject *guest_flush_devices(PyObject *self UNUSED, PyObject *none UNUSED) { tap->flush_devices(); return kept(NONE); }
 
 static PyObject *guest_set_node_number_at(PyObject *self UNUSED, PyObject *arguments)
 {
@@ -113,7 +113,7 @@ static PyObject *guest_buffer_address(PyObject *self UNUSED, PyObject *exporter)
     return PyLong_FromUnsignedLongLong(start);
 }
 
-static PyObject *guest_weigh(PyObject *self UNUSED, PyObject *surely) { return tap->weigh(PyObject_IsTrue(surely)), kept(NONE); }
+static PyObject *guest_weigh(PyObject *self UNUSED, PyObject *surely) { tap->weigh(PyObject_IsTrue(surely)); return kept(NONE); }
 
 static PyObject *guest_begin_visit(PyObject *self UNUSED, PyObject *arguments)
 {
@@ -121,14 +121,17 @@ static PyObject *guest_begin_visit(PyObject *self UNUSED, PyObject *arguments)
     return PyArg_ParseTuple(arguments, "y", &folder) ? PyBool_FromLong(tap->begin_visit(folder)) : NULL;
 }
 
-static PyObject *guest_end_visit(PyObject *self UNUSED, PyObject *none UNUSED) { return tap->end_visit(), kept(NONE); }
+static PyObject *guest_end_visit(PyObject *self UNUSED, PyObject *none UNUSED) { tap->end_visit(); return kept(NONE); }
 
-static PyObject *guest_follow_libraries(PyObject *self UNUSED, PyObject *none UNUSED) { return tap->follow_libraries(), kept(NONE); }
+static PyObject *guest_follow_libraries(PyObject *self UNUSED, PyObject *none UNUSED) { tap->follow_libraries(); return kept(NONE); }
 
 static PyObject *guest_adopt(PyObject *self UNUSED, PyObject *arguments)
 {
     uint64_t address, least;
-    return PyArg_ParseTuple(arguments, "KK", &address, &least) ? tap->adopt(address, least), kept(NONE) : NULL;
+    if (!PyArg_ParseTuple(arguments, "KK", &address, &least))
+        return NULL;
+    tap->adopt(address, least);
+    return kept(NONE);
 }
 
 static PyObject *guest_adopt_on_device(PyObject *self UNUSED, PyObject *arguments)

@@ -14,7 +14,7 @@ from .objects import MODULE, is_a, namespace_of_class
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .probe import Probe
+    from .context import Context
 
 _LONGEST_VERSION = 64
 _STANDARD = os.path.dirname(os.__file__) + os.sep
@@ -23,8 +23,8 @@ _namespace = namespace_of_class(MODULE)["__dict__"].__get__  # a lazy module wou
 
 
 class Inventory:
-    def __init__(self, probe: Probe) -> None:
-        self._probe, self._environment = probe, os.environ
+    def __init__(self, context: Context) -> None:
+        self._context, self._environment = context, os.environ
         self._modules, self._settings = 0, ""
         self._told: set[str] = set()
         self._distributions: dict[str, dict[str, str]] = {}  # by folder
@@ -36,7 +36,7 @@ class Inventory:
         if packages or repr(settings) != self._settings:
             self._settings = repr(settings)
             python = sys.version.split()[0]
-            self._probe.write({"type": "setup", "python": python, "packages": packages, "settings": settings}, "head")
+            self._context.write({"type": "setup", "python": python, "packages": packages, "settings": settings}, "head")
 
     def _new_packages(self) -> dict[str, str]:
         modules, found = sys.modules.copy(), {}

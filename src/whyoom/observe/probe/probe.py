@@ -1,4 +1,4 @@
-"""The probe of one process: it attaches adapters, writes the journal, and sees the job out."""
+"""The probe of one process: it attaches adapters, and records the exit."""
 
 from __future__ import annotations
 
@@ -8,89 +8,39 @@ import os
 import sys
 import time
 
-from ... import native
-from ...libraries.paths import GENERATED
-from ...record.journal import Journal, encode
-from . import errors, guest, phases, ranks, threads, watching
-from .adapters import ADAPTERS
-from .inventory import Inventory
-from .looks import LEAST_LARGE, Looks
-from .progress import Progress
+from . import errors, guest, threads, watching
+from .frameworks import ADAPTERS
+from .frameworks.base import Parts
+from .looks.schedule import LEAST_LARGE
 from .remedies import Remedy
+from .steps import phases
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import TracebackType
 
-    from .adapters.base import Adapter
+    from .frameworks.base import Adapter
 
 _SUPERVISOR_PATIENCE = 30.0
 _RAISE_IN_THE_PROBE = ("builtins", "ctypes", "struct", "zlib")  # these modules, and the frameworks
 
 
-class Probe:
+class Probe(Parts):
     def __init__(self, folder: str | None, tapped: bool, visiting: bool = False) -> None:
-        """A visiting probe came after the start and leaves before the end. Without a folder it writes nothing."""
-        self.folder, self.tapped, self.visiting = folder, tapped, visiting
-        self.undo: list[Callable[[], object]] = [watching.restore, lambda: setattr(phases, "current", None)]
-        self.adapters: list[Adapter] = []
-        self.remedies: list[Remedy] = []
-        self.libraries: tuple[str, ...] = (os.path.dirname(native.FOLDER), os.path.dirname(os.__file__))
-        self.libraries += (GENERATED,) * (sys.__dict__.get("argv", [])[:1] != ["-c"])
-        self.looks, self.inventory = Looks(self), Inventory(self)
-        self.progress = Progress(self, int(os.environ.get("WHYOOM_STEPS", "0")))
-        self._journal: Journal | None = None
-        self._preamble: list[dict[str, object]] = []
+        super().__init__(folder, tapped, visiting, self.stop)
+        self.undo += [watching.restore, lambda: setattr(phases, "current", None)]
         self._awaited = list(ADAPTERS)
-        self._expected: dict[object, Callable[[], None]] = {}
-        self._pid = os.getpid()
-        self._rank: dict[str, object] | None = None
         self._follows_threads = False
 
     def install(self) -> None:
         guest.on_fault(self._is_jobs_own)
         guest.watch(sys.modules["_frozen_importlib"]._find_and_load, None, self._imported, False)
-        phases.current = phases.Phases(self)
+        phases.current = phases.Phases(self, self.progress)
         if self.visiting:
             return
         atexit.register(guest.quietly, self.finish)
         if Remedy(self, "paced-gc"):
             guest.pace(gc.collect, sys.version_info < (3, 14))
-
-    @property
-    def forked(self) -> bool:
-        return os.getpid() != self._pid
-
-    def write(self, event: dict[str, object], keep: str = "tail") -> None:
-        """A process that has nothing to say leaves no file. After a fork, the child starts its own."""
-        if self.folder is None:
-            return
-        if self._journal is None or self._journal.image != guest.image():
-            self._journal = guest.thoroughly(self._open_journal)
-        self._journal.write(encode(event), keep)
-
-    def _open_journal(self) -> Journal:
-        journal = Journal(self.folder or "", "probe", guest.image())
-        for earlier in self._preamble:
-            journal.write(encode(earlier), "head")
-        return journal
-
-    def notice(self, text: str, unseen: str | None = None) -> None:
-        self.write({"type": "notice", "text": text, "unseen": unseen}, "head")
-
-    def identify(self) -> None:
-        """Called until a process group has had its say, since a job may make one at any time."""
-        if (self._rank is None or "meeting" in self._rank) and (rank := ranks.identity(self.forked)):
-            if rank != self._rank:
-                self.write(rank, "head")
-            self._rank = rank
-
-    def when_imported(self, name: str, callback: Callable[[], None]) -> None:
-        if name in sys.modules:
-            callback()
-        else:
-            self._expected[name] = callback
 
     def attach_loaded(self) -> None:
         self._imported(None, None)
@@ -116,7 +66,7 @@ class Probe:
         if self._journal:
             self.write(self._preamble[-1], "head")
         try:
-            self.adapters.append(kind(self))
+            self.scene.sources.append(kind(self))
         except (AttributeError, KeyError, TypeError, RuntimeError) as error:
             self.notice(
                 f"{kind.name} {version} is not as its adapter expects, so its steps and arrays are unseen: {error}.",
@@ -144,17 +94,17 @@ class Probe:
         return False
 
     def finish(self, stopped: bool = False) -> None:
-        self.see_out(sys.__dict__.get("last_value"), sys.__dict__.get("last_traceback"), stopped)
+        self.record_exit(sys.__dict__.get("last_value"), sys.__dict__.get("last_traceback"), stopped)
 
-    def see_out(self, error: BaseException | None, traceback: TracebackType | None, stopped: bool = False) -> None:
-        for remedy in self.remedies:
-            remedy.write()
+    def record_exit(self, error: BaseException | None, traceback: TracebackType | None, stopped: bool = False) -> None:
+        for callback in self.at_the_end:
+            callback()
         if self.progress.tick or error is not None or self._journal or self.progress.has_optimizer():
             self.progress.finish()
             self.looks.take(traceback, final=True)
             self.write({"type": "exit", **self.last_facts(error), "stopped": stopped}, "head")
         if self._journal or guest.top(False) > LEAST_LARGE:
-            guest.thoroughly(self.inventory.update)
+            guest.thoroughly(self.looks.inventory.update)
         guest.retire()
 
     def last_facts(self, error: BaseException | None) -> dict[str, object]:

@@ -6,7 +6,7 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .probe import Probe
+    from .context import Context
 
 LEAST_ITEMS = 2  # one in use and one in the making, however large they are
 
@@ -14,15 +14,15 @@ LEAST_ITEMS = 2  # one in use and one in the making, however large they are
 class Remedy:
     """False unless it was asked for."""
 
-    def __init__(self, probe: Probe, name: str) -> None:
-        self._probe, self._name = probe, name
+    def __init__(self, context: Context, name: str) -> None:
+        self._context, self._name = context, name
         asked = [each.split(":") for each in os.environ.get("WHYOOM_REMEDIES", "").split(",")]
         own = [assignments for its_name, *assignments in asked if its_name == name]
         self._is_wanted = bool(own)
         self.parameters = {key: int(size) for key, _, size in [each.partition("=") for each in own[0]]} if own else {}
         self._count = self._size = self._written = 0
         self._change = ""
-        probe.remedies.append(self)
+        context.at_the_end.append(self.write)
 
     def __bool__(self) -> bool:
         return self._is_wanted
@@ -40,4 +40,4 @@ class Remedy:
         if self._count > self._written:
             self._written = self._count
             facts = {"name": self._name, "count": self._count, "size": self._size, "change": self._change}
-            self._probe.write({"type": "remedied", **facts}, "head")
+            self._context.write({"type": "remedied", **facts}, "head")

@@ -10,7 +10,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .probe import Probe
+    from .context import Context
 
 
 def rank() -> int:
@@ -19,12 +19,12 @@ def rank() -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def sow(probe: Probe) -> None:
+def sow(context: Context) -> None:
     seed = rank()  # unseeded ranks draw different numbers, and so do these
-    probe.when_imported("random", lambda: sys.modules["random"].seed(seed))
-    probe.when_imported("numpy.random", lambda: _seed_numpy(seed))
-    probe.when_imported("torch.random", lambda: sys.modules["torch.random"].default_generator.manual_seed(seed))
-    probe.when_imported("torch.cuda", lambda: sys.modules["torch.cuda"].manual_seed_all(seed))
+    context.when_imported("random", lambda: sys.modules["random"].seed(seed))
+    context.when_imported("numpy.random", lambda: _seed_numpy(seed))
+    context.when_imported("torch.random", lambda: sys.modules["torch.random"].default_generator.manual_seed(seed))
+    context.when_imported("torch.cuda", lambda: sys.modules["torch.cuda"].manual_seed_all(seed))
 
 
 def _seed_numpy(seed: int) -> None:

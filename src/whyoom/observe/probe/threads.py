@@ -12,12 +12,12 @@ from .watching import watch_attribute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .probe import Probe
+    from .context import Context
 
 
-def follow(probe: Probe) -> None:
-    probe.when_imported("threading", _follow_threads)
-    probe.when_imported("multiprocessing.pool", _follow_pools)
+def follow(context: Context) -> None:
+    context.when_imported("threading", _follow_threads)
+    context.when_imported("multiprocessing.pool", _follow_pools)
 
 
 def _follow_threads() -> None:

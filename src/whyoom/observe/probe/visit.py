@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import time
 
-from . import guest, notebook, start
-from .census import Census
-from .holdings import LEAST_BLOCK
+from . import guest, start
+from .looks import notebook
+from .looks.census import Census
+from .looks.holdings import LEAST_BLOCK
 from .probe import Probe
 
 TYPE_CHECKING = False
@@ -48,12 +49,12 @@ def arrive(folder: str | None) -> Probe:
 
 def _adopt(probe: Probe) -> None:
     """Arrays that are older than the visit become blocks, without a site."""
-    for adapter in probe.adapters:
-        adapter.adopt()
+    for source in probe.scene.sources:
+        source.adopt()
     guest.device_counts(True)  # they are the floor from which the visit starts
-    if probe.tapped and probe.adapters:
+    if probe.tapped and probe.scene.sources:
         private, end = _private_ranges(), 0
-        for address, size in sorted(Census(probe, None, everything=True).on_host()):
+        for address, size in sorted(Census(probe.scene, None, everything=True).on_host()):
             # One that overlaps the last is another library's view of it.
             if size >= LEAST_BLOCK and address >= end and any(low <= address < high for low, high in private):
                 guest.adopt(address, size)
@@ -84,7 +85,7 @@ def finish(probe: Probe, error: BaseException | None) -> None:
     guest.resume()  # after a fault, the exit is still worth a try
     surely(lambda: take_stock(probe, traceback))
     guest.resume()
-    surely(lambda: probe.see_out(error, traceback))
+    surely(lambda: probe.record_exit(error, traceback))
 
 
 def leave() -> None:

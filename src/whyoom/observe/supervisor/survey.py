@@ -61,7 +61,7 @@ class _PageMap:
 
     def __init__(self, process: Process) -> None:
         self.own_pages_only = process.forked
-        wanted = _PRESENT | _EXCLUSIVE * process.forked
+        wanted = _PRESENT | _EXCLUSIVE if process.forked else _PRESENT
         self._counts = bytes(flags & wanted == wanted for flags in range(256))
         try:
             self._file: int | None = os.open(f"/proc/{process.pid}/pagemap", os.O_RDONLY)

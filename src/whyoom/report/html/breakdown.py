@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whyoom.base.units import counted, format_size
+from whyoom.base.units import counted, format_size, joined
 from whyoom.ledger.lines import MOST_LINES, Line, Shape, chief_moments, lines_of, whole_need_of
 from whyoom.ledger.modules import Module, models_of
 from whyoom.ledger.moment import Moment
@@ -98,18 +98,18 @@ def _line(line: Line, name: str, sources: Sources) -> Row:
     where = Where(line.place.file, line.place.line, sources.get(line.place[:2])) if line.place else None
     holders = ", ".join(f"`{holder}`" for holder, _ in line.holders.most_common(MOST_HOLDERS))
     function = line.place.function if line.place else ""
-    remark = [f"in {function}()"] * function.isidentifier() + [f"held by {holders}"] * bool(holders)
+    remark = joined(f"in {function}()" if function.isidentifier() else "", holders and f"held by {holders}")
     shapes = _shapes(line.counts, line.sizes)
     if example := line.example:
         shapes += (f"the holder's largest is {_shape(example.shape, example.dtype, 0)}",)
-    return Row(name, dict(line.owners), ", ".join(remark), shapes, where)
+    return Row(name, dict(line.owners), remark, shapes, where)
 
 
 def _shapes(counts: Counter[Shape], sizes: Counter[Shape]) -> tuple[str, ...]:
     shown = [shape for shape, _ in sizes.most_common(MOST_SHAPES)]
     rest = counts.total() - sum(counts[shape] for shape in shown)
     words = (f"{counted(counts[each], 'block' if each[0] is None else 'tensor')} of {_shape(*each)}" for each in shown)
-    return (*words, *[f"{rest:,} more"] * bool(rest))
+    return (*words, f"{rest:,} more") if rest else tuple(words)
 
 
 def _shape(shape: tuple[int, ...] | None, dtype: str | None, size: int) -> str:
@@ -127,7 +127,7 @@ def _modules(modules: list[Module], least: float) -> Iterator[Row]:
         counts: Counter[Shape] = Counter()
         sizes: Counter[Shape] = Counter()
         for block, _ in module.blocks:
-            shape = (block.shape, block.dtype or "", block.size * (block.shape is None))
+            shape = (block.shape, block.dtype or "", block.size if block.shape is None else 0)
             counts[shape], sizes[shape] = counts[shape] + 1, sizes[shape] + block.size
         children = tuple(_modules(module.children, least))
         yield Row(module.name, module.ledger, module.type, _shapes(counts, sizes), children=children)

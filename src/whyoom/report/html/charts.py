@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from whyoom.base.units import joined
 from whyoom.ledger.named_phases import named_phase
 from whyoom.ledger.phases import Phases
 from whyoom.ledger.points import Point
@@ -73,7 +74,7 @@ def _when(run: Run, point: Point, phases: Phases, pool: Pool) -> str:
     words = _in_which_pass(point, phases)
     if point.kind == "peak" and pool.phase == "train" and pool.stage:  # as the report has it, which knows its layout
         words = f"in step {(pool.step or 0) + 1:,}, {pool.stage}"
-    return ", ".join(filter(None, (name and f'in "{harmless(name)}"', words)))
+    return joined(name and f'in "{harmless(name)}"', words)
 
 
 def _in_which_pass(point: Point, phases: Phases) -> str:
@@ -86,5 +87,5 @@ def _in_which_pass(point: Point, phases: Phases) -> str:
         return f"after step {span.step + 1:,}"
     part = _PARTS.get(point.kind) or STAGES.get(point.stage)
     if span.phase == "evaluate":
-        return "in evaluation" + f", after step {span.step:,}" * bool(span.step)
-    return f"in step {span.step + 1:,}" + f", {part}" * bool(part)
+        return f"in evaluation, after step {span.step:,}" if span.step else "in evaluation"
+    return joined(f"in step {span.step + 1:,}", part)

@@ -78,7 +78,8 @@ def _in_a_square(cell: Cell) -> str:
         return "ran out"
     if not cell.peak_bytes:
         return "?"
-    return ">" * bool(growing(cell)) + format_size(cell.peak_bytes) + "\nlowest" * cell.lowest
+    size = f">{format_size(cell.peak_bytes)}" if growing(cell) else format_size(cell.peak_bytes)
+    return f"{size}\nlowest" if cell.lowest else size
 
 
 def _curves(sweep: Sweep, name: str, values: list[str]) -> dict[str, object]:

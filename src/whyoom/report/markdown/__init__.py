@@ -24,14 +24,14 @@ def text(words: str) -> str:
 def _escaped(words: str) -> str:
     def escape(sign: re.Match[str]) -> str:
         begins_a_list = words[: sign.start()].strip().isdigit()
-        return "\\" * (sign[0] not in ".)" or begins_a_list) + sign[0]
+        return sign[0] if sign[0] in ".)" and not begins_a_list else f"\\{sign[0]}"
 
     return _LINKED.sub("&#8288;", _SIGNS.sub(escape, words))
 
 
 def code(words: str) -> str:
     fence = "`" * (max(map(len, re.findall("`+", words)), default=0) + 1)
-    pad = " " * (len(fence) > 1)
+    pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{harmless(words)}{pad}{fence}" if words.strip() else ""
 
 
@@ -89,7 +89,7 @@ def _ledgers(pools: list[Pool]) -> str:
     owners = sorted({owner for pool in pools for owner in pool.ledger}, key=lambda owner: (-_most(pools, owner), owner))
     rows = (
         [
-            code(pool.name) + f" ({format_ranks(pool.ranks)})" * bool(pool.ranks),
+            f"{code(pool.name)} ({format_ranks(pool.ranks)})" if pool.ranks else code(pool.name),
             *(format_size(size) if size else "" for size in (pool.capacity_bytes, pool.peak_bytes)),
             *(format_size(pool.ledger[owner]) if pool.ledger.get(owner) else "" for owner in owners),
         ]

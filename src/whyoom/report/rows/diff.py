@@ -42,7 +42,7 @@ def whereabouts(pool: Pool, *reports: Report) -> str:
     nodes = [[each.node for each in report.pools if each.name == pool.name] for report in reports]
     if pool.ranks and any(each.count(pool.node) > 1 for each in nodes):
         return f" of rank {min(pool.ranks)}"
-    return f" on {pool.node}" * any(len(set(each)) > 1 for each in nodes)
+    return f" on {pool.node}" if any(len(set(each)) > 1 for each in nodes) else ""
 
 
 def tables(diff: Diff) -> Iterator[Table]:
@@ -94,7 +94,7 @@ def _sites(pool: PoolChange) -> list[SiteChange]:
 
 
 def about(site: SiteChange) -> str:
-    return site.owner + f" in `{site.holder}`" * bool(site.holder)
+    return f"{site.owner} in `{site.holder}`" if site.holder else site.owner
 
 
 def fate(diff: Diff, finding: FindingChange) -> str:
@@ -109,7 +109,8 @@ def amount(finding: FindingChange) -> str:
     if not finding.bytes:
         return ""
     has_moved = abs(finding.delta_bytes or 0) >= finding.bytes * LEAST_SHARE
-    return f"{format_size(finding.bytes - (finding.delta_bytes or 0))} → " * has_moved + format_size(finding.bytes)
+    before, after = format_size(finding.bytes - (finding.delta_bytes or 0)), format_size(finding.bytes)
+    return f"{before} → {after}" if has_moved else after
 
 
 def differed(diff: Diff) -> list[tuple[str, str]]:
@@ -126,8 +127,9 @@ def differed(diff: Diff) -> list[tuple[str, str]]:
         ("only before", [f"{each.name} {each.before}" for each in lone if each.before]),
         ("only after", [f"{each.name} {each.after}" for each in lone if each.after]),
     ):
-        more = f" and {len(names) - MOST_NAMES} more" * (len(names) > MOST_NAMES)
-        rows += [(label, ", ".join(names[:MOST_NAMES]) + more)] * bool(names)
+        more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+        if names:
+            rows.append((label, ", ".join(names[:MOST_NAMES]) + more))
     return rows
 
 

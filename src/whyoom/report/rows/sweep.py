@@ -38,7 +38,7 @@ class Table(NamedTuple):
 def in_brief(cell: Cell) -> str:
     pool = fullest(cell, "gpu") or fullest(cell, "host")
     peak = format_size(pool.peak_bytes or 0) if pool else "too brief to measure"
-    return ", ".join(filter(None, (peak * ran(cell), ending(cell))))
+    return joined(peak, ending(cell)) if ran(cell) else ending(cell)
 
 
 def ending(cell: Cell) -> str:
@@ -71,22 +71,16 @@ def table(sweep: Sweep) -> Table:
         own = sorted(pools_of(cell, "gpu"), key=lambda pool: -(pool.peak_bytes or 0))
         shown = [fullest(cell, "gpu"), own[-1] if own else None] if is_wide else [_pool(cell, name) for name in cards]
         room = tightest(cell) if ran(cell) and sweep.largest else None
-        marks = (
-            "largest that fits" * (index in answers),
+        remark = joined(
+            "largest that fits" if index in answers else "",
             f"only {room[1]:.1%} to spare" if room and room[1] < sweep.largest[0].margin else "",
-            "lowest" * cell.lowest,
+            "lowest" if cell.lowest else "",
             ending(cell),
         )
-        rows.append(
-            [
-                *cell.values.values(),
-                *(_peak(cell, pool) for pool in (*shown, _pool(cell, "host"))),
-                *[_time(cell.seconds_per_step)] * is_timed,
-                ", ".join(filter(None, marks)),
-            ]
-        )
+        peaks = [_peak(cell, pool) for pool in (*shown, _pool(cell, "host"))]
+        rows.append([*cell.values.values(), *peaks, *([_time(cell.seconds_per_step)] if is_timed else []), remark])
     columns = ["fullest card", "emptiest card"] if is_wide else cards
-    return Table([*sweep.monotonic, *columns, "host", *["per step"] * is_timed, ""], rows)
+    return Table([*sweep.monotonic, *columns, "host", *(["per step"] if is_timed else []), ""], rows)
 
 
 def _pool_names(sweep: Sweep) -> list[str]:
@@ -101,7 +95,8 @@ def _peak(cell: Cell, pool: Pool | None) -> str:
     """A job that ran out or was still growing had not reached its peak."""
     if pool is None or not pool.peak_bytes or crashed(cell):
         return ""
-    return ">" * (not is_measured(cell) or pool in growing(cell)) + format_size(pool.peak_bytes)
+    is_a_bound = not is_measured(cell) or pool in growing(cell)
+    return f">{format_size(pool.peak_bytes)}" if is_a_bound else format_size(pool.peak_bytes)
 
 
 def _time(seconds: float | None) -> str:

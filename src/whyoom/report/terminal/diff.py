@@ -42,7 +42,7 @@ class _DiffPage(Page):
         yield Text.assemble(
             (f"{rows.fate(self._diff, finding):<16}", f"bold {_STYLES[finding.change]}"),
             (harmless(f"{finding.cause} on {finding.pool}"), "bold"),
-            f", {rows.amount(finding)}" * bool(rows.amount(finding)),
+            f", {rows.amount(finding)}" if rows.amount(finding) else "",
         )
         yield from self.labelled("", finding.summary)
         if finding.where and finding.change != "stayed":

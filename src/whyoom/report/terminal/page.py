@@ -23,7 +23,7 @@ class Page:
 
     def labelled(self, label: str, *texts: str | None) -> Iterator[Text]:
         for number, text in enumerate(filter(None, texts)):
-            yield from self.wrapped(text, f"  {label * (not number):<12}  ")
+            yield from self.wrapped(text, f"  {'' if number else label:<12}  ")
 
     def place(self, where: Where) -> Iterator[Text]:
         label = f"  {harmless(short(where)):<12}  "
@@ -38,7 +38,7 @@ class Page:
         largest = max((size for _, size in rows), default=0) or 1
         for name, size in rows:
             bar = "█" * round(BAR_WIDTH * size / largest)
-            yield self.row(f"  {name}", size, f"  {bar}" * bool(bar))
+            yield self.row(f"  {name}", size, f"  {bar}".rstrip())
 
     def finding(self, finding: Finding, fix: str) -> Iterator[Text]:
         size = format_size(finding.bytes) if finding.bytes else ""

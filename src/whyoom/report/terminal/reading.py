@@ -43,7 +43,7 @@ class ReadingPage(Page):
         if reading.where:
             yield from self.place(reading.where)
         if reading.rank is not None:
-            after = f"; {counted(reading.echoes, 'other')} failed after it" * bool(reading.echoes)
+            after = f"; {counted(reading.echoes, 'other')} failed after it" if reading.echoes else ""
             yield from self.labelled("rank", f"{reading.rank}{after}")
         yield from self.labelled("try", reading.advice)
 
@@ -55,7 +55,7 @@ class ReadingPage(Page):
         if "held" in failure.ledger or failure.allocated_bytes == 0:
             names = owner_names(failure)
             rows = [(names[owner], size) for owner, size in failure.ledger.items()]
-            yield from self.bars(rows + [("free", failure.free_bytes or 0)] * (failure.free_bytes is not None))
+            yield from self.bars(rows if failure.free_bytes is None else [*rows, ("free", failure.free_bytes)])
 
     def _cards(self, pools: list[Pool]) -> Iterator[Text]:
         shown = [pool for pool in pools if pool.peak_bytes is not None or self._processes(pool)]
@@ -64,7 +64,9 @@ class ReadingPage(Page):
                 yield Text(pool.name, "bold")
             else:
                 capacity = f" of {format_size(pool.capacity_bytes)}" if pool.capacity_bytes else ""
-                yield self.row(pool.name, pool.peak_bytes, capacity + f", {pool.card}" * bool(pool.card), "bold")
+                yield self.row(
+                    pool.name, pool.peak_bytes, f"{capacity}, {pool.card}" if pool.card else capacity, "bold"
+                )
             for name, size in self._processes(pool)[: MOST_PROCESSES if len(shown) <= 2 else 1]:
                 yield from self.wrapped(name, f"  {format_size(size):>10}  ")
         if len(shown) > MOST_CARDS:

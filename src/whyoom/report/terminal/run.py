@@ -70,7 +70,7 @@ class _RunPage(Page):
             yield from self.wrapped(note, style="dim")
         if self._brief and report.recording:
             hidden = len(report.findings) - len(findings)
-            label = f"{hidden} more finding{'s' * (hidden > 1)}" if hidden else "More"
+            label = counted(hidden, "more finding") if hidden else "More"
             yield Text(harmless(f"{label}: whyoom explain {shlex.quote(report.recording)}"), "dim")
 
     def _finding(self, finding: Finding) -> Iterator[Text]:
@@ -89,7 +89,9 @@ class _RunPage(Page):
             and not (failure and failure.pool == pool.name)
         ):
             whose = "the" if pool is self._pool else f"the {pool.name}"
-            allocated = (pool.peak_allocated_bytes or 0) * (finding.cause != "stray-context")  # that is the driver's
+            allocated = (
+                0 if finding.cause == "stray-context" else pool.peak_allocated_bytes or 0
+            )  # that is the driver's
             what, peak = ("allocated peak", allocated) if allocated > finding.bytes else ("peak", pool.peak_bytes)
             size = format_size(peak - finding.bytes)
             fix += f"; {whose} {what} drops to about {size}"
@@ -114,14 +116,9 @@ class _RunPage(Page):
             return
         yield Text()
         when = "" if self._failure else _when(pool) + _named(pool)
-        yield self.row(
-            f"{pool.name} {'at the failure' if self._failure else 'peak'}",
-            self._total,
-            _of_capacity(pool)
-            + when
-            + f", with {format_ranks(pool.ranks)}" * (len(self._pools) < len(self._report.pools)),
-            "bold",
-        )
+        ranks = f", with {format_ranks(pool.ranks)}" if len(self._pools) < len(self._report.pools) else ""
+        title = f"{pool.name} at the failure" if self._failure else f"{pool.name} peak"
+        yield self.row(title, self._total, _of_capacity(pool) + when + ranks, "bold")
         large = {owner: size for owner, size in self._ledger.items() if abs(size) >= self._total * LEAST_OWNER_SHARE}
         shown = large if self._brief else {owner: size for owner, size in self._ledger.items() if size}
         rows = sorted(shown.items(), key=lambda row: -row[1])

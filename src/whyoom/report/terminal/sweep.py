@@ -60,7 +60,8 @@ class _SweepPage(Page):
         if findings and findings[0].kind == "waste":
             first = findings.pop(0)
             yield from self.finding(first, first.fix)
-            yield from [Text()] * bool(findings)
+            if findings:
+                yield Text()
         for finding in findings:
             yield from self.labelled(finding.kind, f"{finding.summary} ({finding.cause}, {finding.evidence[0]})")
 
@@ -78,4 +79,4 @@ class _SweepPage(Page):
 
 
 def _more(count: int) -> str:
-    return f"and {count:,} more, in --markdown and --json" * (count > 0)
+    return f"and {count:,} more, in --markdown and --json" if count > 0 else ""

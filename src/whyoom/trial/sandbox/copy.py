@@ -73,8 +73,8 @@ class Copy(Sandbox):
 
     def _restrict(self) -> int:
         version = kernel.call("syscall", kernel.LANDLOCK_CREATE_RULESET, None, 0, _ASK_VERSION)
-        on_files = _WRITE_FILE | _TRUNCATE * (version >= _TRUNCATE_SINCE)
-        everything = on_files | _REMOVE_AND_MAKE | _REFER * (version >= _REFER_SINCE)
+        on_files = _WRITE_FILE | (_TRUNCATE if version >= _TRUNCATE_SINCE else 0)
+        everything = on_files | _REMOVE_AND_MAKE | (_REFER if version >= _REFER_SINCE else 0)
         rules = kernel.call("syscall", kernel.LANDLOCK_CREATE_RULESET, struct.pack("Q", everything), 8, 0)
         allowed = [(path, everything) for path in (self.scratch, SHM, *self.writable)]
         patterns = (*DEVICES, *ACCELERATORS) if self.has_real_gpus else DEVICES

@@ -125,8 +125,9 @@ def _mount(source: kernel.Argument, target: kernel.Argument, kind: str | None, f
 
 
 def _set_read_only(folder: Path, wanted: bool) -> None:
-    change = struct.pack("4Q", _READ_ONLY * wanted, _READ_ONLY * (not wanted), 0, 0)
-    kernel.call("syscall", kernel.MOUNT_SETATTR, _HERE, folder, _WITH_SUBMOUNTS * wanted, change, len(change))
+    to_set, to_clear, reach = (_READ_ONLY, 0, _WITH_SUBMOUNTS) if wanted else (0, _READ_ONLY, 0)
+    change = struct.pack("4Q", to_set, to_clear, 0, 0)
+    kernel.call("syscall", kernel.MOUNT_SETATTR, _HERE, folder, reach, change, len(change))
 
 
 def _held(folder: Path) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from whyoom.base.units import counted
+from whyoom.base.units import counted, listed
 from whyoom.experiments.fix.proof.comparison import Comparison, Difference, compare, describe
 from whyoom.experiments.fix.proof.results import Origin, Results, Series
 from whyoom.report.model.fix import Proof
@@ -60,7 +60,7 @@ def prove(plain: Results, cured: Results, plain_again: Callable[[], Results], sp
                 f"repeats in plain runs, and moves with the values in `{holder}`.",
             )
     how = "the same, up to rounding" if comparison.rounded else "the same"
-    return Proof("same", f"The results are {how}: {_listed(witnesses)}.{_left_out(noise)}")
+    return Proof("same", f"The results are {how}: {listed(witnesses)}.{_left_out(noise)}")
 
 
 def _result_among_costs(
@@ -100,7 +100,7 @@ def _cut_short(plain: Results, cured: Results, witnesses: list[str]) -> Proof:
     reason = f"The plain job {plain.cut_short}" if plain.cut_short else f"The cured job {cured.cut_short}"
     summary = f"{reason}, so nothing shows whether its results stay the same to the end."
     if witnesses:
-        summary += f" Until then they agree: {_listed(witnesses)}."
+        summary += f" Until then they agree: {listed(witnesses)}."
     return Proof("cut_short", summary)
 
 
@@ -110,10 +110,4 @@ def _left_out(noise: list[Difference]) -> str:
     names = list(dict.fromkeys(describe(each.series) for each in noise))
     if len(names) > MOST_NAMED:
         names[MOST_NAMED:] = [f"{len(names) - MOST_NAMED:,} more"]
-    return f" Left out, since two plain runs differ there too: {_listed(names)}."
-
-
-def _listed(items: list[str]) -> str:
-    if len(items) == 1:
-        return items[0]
-    return f"{', '.join(items[:-1])} and {items[-1]}"
+    return f" Left out, since two plain runs differ there too: {listed(names)}."

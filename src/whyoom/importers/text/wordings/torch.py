@@ -47,7 +47,7 @@ def _allocator(message: Message, near: Near) -> Message:
 
 
 def _asynchronous(message: Message, near: Near) -> Message:
-    return replace(message, meaning=message.meaning * (message.requested is None))
+    return message if message.requested is None else replace(message, meaning="")
 
 
 def _summary(message: Message, near: Near) -> Message:

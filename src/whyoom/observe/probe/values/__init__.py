@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ..probe import Probe
+    from ..context import Context
 
 _COPY = "aten::copy_"  # it has one kernel for all devices
 
 
 class Values:
-    def __init__(self, probe: Probe) -> None:
-        self._steering = Steering(probe)
+    def __init__(self, context: Context) -> None:
+        self._steering = Steering(context)
         self._libraries: list[object] = []  # a library's kernels go when it does
         card.whyoom_card_follow()
         self._follow("aten")
         self._wrap(sparse.KEY, {sparse.NAME: self._coalesce})
-        probe.when_imported("torchvision", lambda: self._follow("torchvision"))
+        context.when_imported("torchvision", lambda: self._follow("torchvision"))
 
     def _follow(self, namespace: str) -> None:
         names = {_COPY, *torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")}

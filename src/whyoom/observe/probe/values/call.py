@@ -73,7 +73,9 @@ class Call:
         if self._name == "nonzero":
             if source.doubt == GUESSED or not source.extent:
                 return int(tensor.numel())
-            return int(tensor.numel() * bool(source.one()) if source.alike else source.values().count_nonzero())
+            if source.alike:
+                return int(tensor.numel()) if source.one() else 0
+            return int(source.values().count_nonzero())
         if tensor.numel() <= MOST_INTEGERS:
             try:
                 self._computed = self._inputs.compute(False, True)
@@ -181,7 +183,7 @@ class Call:
     def _count_a_large_mask(self, mask: Shadow, counts: Any) -> bool:
         if not mask.alike or mask.tensor.dtype is not torch.bool or not counts.numel():
             return False
-        each = mask.tensor.numel() // counts.numel() * (mask.doubt == GUESSED or bool(mask.one()))
+        each = mask.tensor.numel() // counts.numel() if mask.doubt == GUESSED or mask.one() else 0
         store(counts, torch.tensor(each), mask.doubt)
         return True
 

@@ -37,7 +37,7 @@ def served_by(name: str) -> str:
     """These kernels put their number on the card as a kind of tensor that PyTorch cannot hand to Python."""
     base, _, overload = name.partition(".")
     if base in ("aten::pow", "aten::isin") and overload.startswith("Scalar"):
-        return base + ".Tensor_Tensor" + "_out" * overload.endswith("_out")
+        return base + (".Tensor_Tensor_out" if overload.endswith("_out") else ".Tensor_Tensor")
     if base in ("aten::bucketize", "aten::searchsorted"):
         return name.replace(".Scalar", ".Tensor")
     return name
@@ -52,7 +52,9 @@ class Operator:
         arguments, tags = self.call._schema.arguments, self.call.tags
         self.names = [argument.name for argument in arguments]
         self.written = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
-        self.overwritten = {each.name for each in arguments if each.is_out}.union(self.written * (name in _OVERWRITING))
+        self.overwritten = {each.name for each in arguments if each.is_out}
+        if name in _OVERWRITING:
+            self.overwritten.update(self.written)
         self.is_random = name in _RANDOM_INTEGERS
         self.is_computed = not _ARITHMETIC.search(name) and (
             torch.Tag.nondeterministic_seeded not in tags or self.is_random or name in (*WHOLE_DRAWS, "multinomial")

@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
 
-    from ..probe import Probe
+    from ..context import Context
 
 MOST_NOTED = 256
 BRANCH, SHAPE, COUNT = "branch", "shape", "count"
@@ -25,8 +25,8 @@ _ENDS = ("POP_TOP", "STORE_", "RETURN_", "YIELD_", "LIST_APPEND", "MAP_ADD")
 
 
 class Steering:
-    def __init__(self, probe: Probe) -> None:
-        self._probe = probe
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._uses: dict[tuple[CodeType, int, bool], str | None] = {}
         self._noted: set[tuple[int, str, bool]] = set()
         self._errors: set[str] = set()
@@ -63,7 +63,7 @@ class Steering:
             self._noted.add((site, how, is_lost))
             guest.publish_site(site)
             event = {"type": "steered", "site": site, "how": how, "check": is_a_check, "lost": is_lost}
-            self._probe.write(event, "head")
+            self._context.write(event, "head")
 
     def _write_error(self, facts: tuple[str, BaseException]) -> None:
         operator, raised = facts[0], errors.describe(facts[1])[0]
@@ -71,7 +71,7 @@ class Steering:
             self._errors.add(f"{operator} {raised}")
             site = guest.site_here()
             guest.publish_site(site)
-            self._probe.write({"type": "kernelerror", "operator": operator, "site": site, "raised": raised}, "head")
+            self._context.write({"type": "kernelerror", "operator": operator, "site": site, "raised": raised}, "head")
 
 
 def _jobs_frame() -> FrameType | None:

@@ -1,0 +1,135 @@
+"""Finds the statements that store into a holder, since that is the line to change.
+
+The bytecode gives the candidates. Where several could be the one, the interpreter's counters tell which ran, or else
+a brief trace.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ....record.terms import FILLING
+from .counters import lines_that_ran
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    from ..context import Context
+    from .tracing import Tracing
+
+    Store = tuple[CodeType, int, str]
+
+_VARIABLE = ("FAST", "NAME", "GLOBAL", "DEREF")
+_STANDARD = os.path.dirname(os.__file__)
+MOST_STORES = 16
+
+
+class Stores:
+    def __init__(self, context: Context, tracing: Tracing) -> None:
+        self._context, self._tracing = context, tracing
+        self._known: dict[tuple[CodeType, str, bool, bool], list[Store]] = {}
+        self._seen_running: set[tuple[str, int]] = set()
+
+    def find(self, codes: list[CodeType], name: str, is_attribute: bool, calls: bool = False) -> list[Store]:
+        """With `calls`, a line that calls the name counts as filling it."""
+        found = []
+        for code in codes:
+            if name in code.co_names or (
+                not is_attribute and name in code.co_varnames + code.co_cellvars + code.co_freevars
+            ):
+                key = (code, name, is_attribute, calls)
+                if key not in self._known:
+                    self._known[key] = _scan(*key)
+                found += self._known[key]
+        return found[:MOST_STORES]
+
+    def confirm(self, stores: list[Store]) -> None:
+        """If the likeliest of `stores` are several, record which of them have run."""
+        rivals = next(filter(None, ([s for s in stores if s[2] == verb] for verb in ("fills", "updates", "binds"))), [])
+        if len(rivals) < 2:
+            return
+        running = {code: lines_that_ran(code) for code in {store[0] for store in rivals}}
+        ran = {(code.co_filename, line) for code, line, _ in rivals if line in running[code]}
+        if not ran:  # the counters start only once a function has been busy, and older Pythons have none
+            self._tracing.watch(tuple([(code, line) for code, line, _ in rivals]))
+        elif new := ran - self._seen_running:
+            self._seen_running |= new
+            self._context.write({"type": "traced", "lines": sorted(new)}, "head")
+
+
+def naming(stores: list[Store], key: str) -> list[Store]:
+    """Of stores into one dictionary, those on a line that has the key, if any has."""
+    dis, found = disassembler(), []
+    for store in stores if len(stores) > 1 else ():
+        starts, line = dict(dis.findlinestarts(store[0])), 0
+        for instruction in dis.get_instructions(store[0]):
+            line = starts.get(instruction.offset) or line
+            if line == store[1] and instruction.opname == "LOAD_CONST" and instruction.argval == key:
+                found.append(store)
+                break
+    return found if any(verb == "fills" for _, _, verb in found) else stores
+
+
+def as_recorded(stores: list[Store]) -> list[tuple[str, int, str]]:
+    return [(code.co_filename, line, verb) for code, line, verb in stores]
+
+
+def disassembler() -> Any:
+    """Nearly every job has loaded it. Otherwise it is imported, unless the job has files of those names."""
+    ahead = sys.path[: sys.path.index(_STANDARD)] if _STANDARD in sys.path else sys.path
+    if "dis" not in sys.modules and not any(
+        os.path.exists(f"{folder or '.'}/{name}.py") for folder in ahead for name in ("dis", "opcode")
+    ):
+        __import__("dis")
+    return sys.modules.get("dis")
+
+
+def _scan(code: CodeType, name: str, is_attribute: bool, calls: bool) -> list[Store]:
+    dis = disassembler()
+    if not hasattr(dis, "get_instructions"):
+        return []
+    starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+    loading: set[int] = set()
+    verbs: dict[int, str] = {}
+    instructions = list(dis.get_instructions(code))
+    for index, instruction in enumerate(instructions):
+        line = starts.get(instruction.offset) or line
+        for stores, attribute, argument in accesses(instruction.opname, instruction.argval):
+            if argument == name and attribute == is_attribute:
+                if stores:
+                    verbs.setdefault(line, "updates" if line in loading else "binds")
+                else:
+                    loading.add(line)
+                    if calls and _is_called(instructions, index):
+                        verbs[line] = "fills"
+            elif attribute and not stores and argument in FILLING and line in loading:
+                verbs[line] = "fills"
+        if instruction.opname == "STORE_SUBSCR" and line in loading:
+            verbs[line] = "fills"
+    return [(code, line, verb) for line, verb in verbs.items()]
+
+
+def _is_called(instructions: list[Any], index: int) -> bool:
+    """Whether what this instruction loads is about to be called. Before 3.11 only a method shows that."""
+    load, following = instructions[index : index + 2]
+    if following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        return False
+    beside = following if sys.version_info >= (3, 13) else instructions[index - 1]
+    return bool(load.opname == "LOAD_METHOD" or "NULL" in load.argrepr or beside.opname == "PUSH_NULL")
+
+
+def accesses(operation: str, argument: object) -> list[tuple[bool, bool, object]]:
+    """Whether an instruction stores, whether to an attribute, and the name. Some do two things."""
+    if not operation.startswith(("LOAD_", "STORE_")):
+        return []
+    stores = operation.startswith("STORE_")
+    if operation.endswith(("_ATTR", "_METHOD")):
+        return [(stores, True, argument)]
+    if not any(kind in operation for kind in _VARIABLE):
+        return []
+    if isinstance(argument, tuple):
+        return [(stores, False, argument[0]), (operation.endswith("STORE_FAST"), False, argument[1])]
+    return [(stores, False, argument)]

@@ -1,0 +1,78 @@
+import compileall
+import contextlib
+import os
+import re
+import subprocess
+
+import pytest
+from bench import ROOT, WHYOOM, Bench, require
+
+AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
+# The kernel allows one more user namespace, and becoming an ordinary user takes it.
+ONE_MORE = ["unshare", "--map-root-user", "sh", "-c", 'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
+AS_ROOT = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+SITUATIONS = {
+    "as root, overlay": (AS_ROOT, ["--sandbox", "overlay"]),
+    "as root, copy": (AS_ROOT, ["--sandbox", "copy"]),
+    "as a user, with namespaces": (AS_A_USER, ["--sandbox", "overlay"]),
+    "as a user, without namespaces": ([*ONE_MORE, *AS_A_USER], []),
+}
+
+_ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
+# For whichever worker is free first.
+_ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
+_ON_EITHER += ("test_terminal", "test_damage", "test_sanitizers", "test_assumptions", "test_old_recordings")
+_ON_EITHER += ("test_secrets", "test_own_failures", "test_report_files", "test_inheritance", "test_online")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two jobs that map one library share its pages, and so move each other's peaks. They take turns."""
+    for item in items:
+        if item.path.parent.name == "frameworks":
+            group = "large runtimes" if re.search("tf|tensorflow|jax|keras|julia", item.name) else "other runtimes"
+        elif item.path.parent.name != "live" or item.path.name.startswith(_ON_EITHER):
+            continue
+        else:
+            group = "cuda build" if item.path.name.startswith(_ON_CUDA) else "cpu build"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_sessionstart(session):
+    """An editable install has no bytecode, and under PYTHONDONTWRITEBYTECODE each run would compile whyoom anew."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(ROOT / "src" / "whyoom", quiet=2)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+class Trial:
+    def __init__(self, bench, prefix, options):
+        self.bench, self.command = bench, [*prefix, *WHYOOM, "run", "--json", "report.json", "--gpu", "t4", *options]
+
+    def start(self, *job, **more):
+        return self.bench.start(*self.command, *job, **more)
+
+    def __call__(self, *job, **more):
+        return self.bench.finish(self.start(*job, **more))
+
+
+@pytest.fixture(params=SITUATIONS)
+def trial(request, bench):
+    prefix, options = SITUATIONS[request.param]
+    require(subprocess.run([*prefix, "true"]).returncode == 0, "user namespaces")
+    return Trial(bench, prefix, options)
+
+
+@pytest.fixture
+def machine_with_cards(bench, tmp_path_factory):
+    return lambda total, count=1: bench.install_cards(tmp_path_factory.mktemp("cards"), total, count)
+
+
+@pytest.fixture
+def neighbour(bench):
+    with contextlib.ExitStack() as processes:
+        yield lambda mebibytes: processes.enter_context(bench.neighbour(mebibytes))
