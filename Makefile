@@ -6,22 +6,35 @@ NATIVE := src/whyoom/native
 LIBRARIES := $(NATIVE)/*.so src/whyoom/observe/probe/*.so
 WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
 # These judge the supervisor's sampling, which needs a core to itself.
-ALONE := tests/test_endings.py tests/test_measurement.py tests/test_watch.py
+ALONE := $(addprefix tests/live/test_,endings.py measurement.py watch.py)
 OLD_TORCH := 2.1.2 2.4.1 2.7.1
 SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.torch $(VENV)/.whyoom
 	$(BIN)/whyoom run examples/piled_losses.py
 
 setup: $(VENV)/.frameworks $(VENV)/.cuda $(VENV)/.whyoom
 
+# Unit and replay tests, which need no framework.
+test-fast: $(VENV)/.whyoom
+	$(BIN)/pytest $(SIDE_BY_SIDE) tests/unit tests/replay
+
 test: setup
 	$(BIN)/pytest $(ALONE)
 	$(BIN)/pytest $(SIDE_BY_SIDE) $(addprefix --ignore=,$(ALONE) tests/frameworks)
+
+# Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
+snapshots: $(VENV)/.whyoom
+	$(BIN)/pytest --snapshot-update $(or $(TESTS),tests/unit tests/replay)
+
+# Runs the jobs of tests/support/cases.py and stores their recordings; all take 25 minutes: make record CASES="gpu.wide*"
+record: setup
+	tests/frameworks/install
+	set -f; $(BIN)/python tests/support/recordings.py $(CASES)
 
 # Needs R, and micromamba for Julia. The runtimes are kept under ~/.cache/whyoom-runtimes.
 test-frameworks: $(VENV)/.whyoom
@@ -34,15 +47,15 @@ test-trax: $(VENV)/.whyoom
 
 # Weights & Biases, Comet, MLflow and datasets in a trial, against mock servers.
 test-trackers: $(VENV)/.trackers $(VENV)/.whyoom
-	$(BIN)/pytest -m trackers tests/test_online.py
+	$(BIN)/pytest -m trackers tests/live/test_online.py
 
 # The virtual card's tests again, under a PyTorch that was built for CUDA 12.
 test-cuda12: $(VENV)/.cuda12 $(VENV)/.whyoom
-	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest tests/test_virtual_card.py tests/test_gpu_*.py
+	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest tests/live/test_virtual_card.py tests/live/test_gpu_*.py
 
 # CUDA builds of these versions, 5 GB each, on the host and on the virtual card.
 test-old-torch: $(OLD_TORCH:%=$(VENV)/.torch-%) $(VENV)/.whyoom
-	WHYOOM_TEST_OLD_TORCH="$(OLD_TORCH:%=$(abspath $(VENV))/torch-%/bin/python)" $(BIN)/pytest -m old_torch tests/test_old_torch.py
+	WHYOOM_TEST_OLD_TORCH="$(OLD_TORCH:%=$(abspath $(VENV))/torch-%/bin/python)" $(BIN)/pytest -m old_torch tests/live/test_old_torch.py
 
 # These skip without a GPU.
 test-gpu: $(VENV)/.cuda $(VENV)/.whyoom
@@ -57,7 +70,7 @@ lint: $(VENV)/.whyoom
 
 # The probe under other interpreters, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
 test-pythons: $(VENV)/.whyoom
-	WHYOOM_TEST_PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/test_interpreters.py
+	WHYOOM_TEST_PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/live/test_interpreters.py
 
 # Over an hour. For less: make bench JOBS="transformer --rounds 1"
 bench: $(VENV)/.torch $(VENV)/.cuda $(VENV)/.whyoom $(VENV)/.peers

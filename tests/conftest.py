@@ -1,28 +1,18 @@
 import compileall
 import contextlib
-import os
 import re
 import subprocess
 
 import pytest
 from bench import ROOT, WHYOOM, Bench, require
-
-AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]
-# The kernel allows one more user namespace, and becoming an ordinary user takes it.
-ONE_MORE = ["unshare", "--map-root-user", "sh", "-c", 'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"', "sh"]
-AS_ROOT = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
-SITUATIONS = {
-    "as root, overlay": (AS_ROOT, ["--sandbox", "overlay"]),
-    "as root, copy": (AS_ROOT, ["--sandbox", "copy"]),
-    "as a user, with namespaces": (AS_A_USER, ["--sandbox", "overlay"]),
-    "as a user, without namespaces": ([*ONE_MORE, *AS_A_USER], []),
-}
+from situations import SITUATIONS
+from words import steady
 
 _ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
 # For whichever worker is free first.
 _ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
-_ON_EITHER += ("test_terminal", "test_damage", "test_sanitizers", "test_assumptions", "test_old_recordings")
-_ON_EITHER += ("test_secrets", "test_own_failures", "test_report_files", "test_inheritance", "test_online")
+_ON_EITHER += ("test_terminal", "test_sanitizers", "test_assumptions", "test_secrets", "test_own_failures")
+_ON_EITHER += ("test_report_files", "test_inheritance", "test_online", "test_cgroup", "test_stderr")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,7 +22,7 @@ def pytest_collection_modifyitems(items):
         if item.path.parent.name == "frameworks":
             group = "large runtimes" if re.search("tf|tensorflow|jax|keras|julia", item.name) else "other runtimes"
         elif item.path.parent.name != "live" or item.path.name.startswith(_ON_EITHER):
-            continue
+            group = item.path.stem
         else:
             group = "cuda build" if item.path.name.startswith(_ON_CUDA) else "cpu build"
         item.add_marker(pytest.mark.xdist_group(group))
@@ -47,6 +37,17 @@ def pytest_sessionstart(session):
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path)
+
+
+@pytest.fixture
+def said(request, snapshot):
+    """Holds some of whyoom's words to their snapshot. Figures count too, unless a live job gave them."""
+    with_figures = request.path.parent.name in ("unit", "replay")
+
+    def check(*words):
+        assert steady(words if len(words) > 1 else words[0], with_figures) == snapshot
+
+    return check
 
 
 class Trial:

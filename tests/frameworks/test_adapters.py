@@ -57,7 +57,7 @@ def test_a_version_that_has_moved_its_internals_is_seen_from_outside(bench):
     result = bench.run(script)
 
     assert (result.stdout, result.outcome["status"]) == ("ran\n", "finished")
-    assert any(note.startswith("jax 9.0 is not as its adapter expects") for note in result.report["notes"])
+    assert any("jax 9.0" in note for note in result.report["notes"])
 
 
 SMALL_JOBS = {

@@ -13,8 +13,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from words import OWN_FAULT
 
 from whyoom.base.cards import CARDS
+from whyoom.record import reader
 from whyoom.record.events import VirtualCard
 from whyoom.trial.card import VirtualCards
 
@@ -60,6 +62,10 @@ def wait_until(condition, seconds=60):
 def marked_line(script, marker="# change this"):
     (number,) = [number for number, line in enumerate(script.read_text().splitlines(), 1) if marker in line]
     return number
+
+
+def damaged_lines(folder):
+    return sum(reader.read(run).damaged_lines for run in reader.runs_in(folder))
 
 
 @dataclass
@@ -142,13 +148,13 @@ class Bench:
                 stdout, stderr = process.communicate(stdin, timeout=400)
             finally:
                 process.kill()
-        assert "a fault in whyoom" not in (stderr or ""), stderr
+        assert not any(OWN_FAULT.search(line) for line in (stderr or "").splitlines() if line.startswith("whyoom: "))
         file, report = self.folder / "report.json", None
         if file.exists():
             report = json.loads(file.read_text())
             file.unlink()
             contract().validate(report)
-            assert not any("fault of its own" in note for note in report["notes"]), report["notes"]
+            assert not any(map(OWN_FAULT.search, report["notes"])), report["notes"]
         return Result(process.returncode, stdout, stderr, report)
 
     def bare(self, *command, stdin="", **options):
@@ -156,8 +162,7 @@ class Bench:
 
     def run(self, *arguments, **options):
         result = self.bare(*WHYOOM, "run", "--json", "report.json", *arguments, **options)
-        notes = result.report["notes"] if result.report else ()
-        assert not any("of the recording could not be read" in note for note in notes), "the reader refused a line"
+        assert not (result.report and damaged_lines(self.folder / result.report["recording"]))
         return result
 
     def predict(self, card, script, *arguments, options=(), **more):
@@ -170,7 +175,7 @@ class Bench:
         bare, observed = self.bare(*command), self.bare(*WHYOOM, "run", *command)
         assert (bare.status, observed.status) == (0, 0), bare.stderr + observed.stderr
         assert {json.loads(line)[1] for line in observed.stdout.splitlines()} == {bare.printed[1]} != {""}
-        assert "The probe stopped after a fault of its own (ZeroDivisionError" in " ".join(observed.stderr.split())
+        assert OWN_FAULT.search(" ".join(observed.stderr.split()))[0].startswith("(ZeroDivisionError")
         return set((self.folder / "reached").read_text().split())
 
     def with_small_mount(self, folder, size, *command):

@@ -199,7 +199,7 @@ def _needs():
         "gpu.wide.shut_out": on_a_card_of(12 * GIB, CUDA / "wide_model.py", neighbours=(12100,)),
         "gpu.weights": on_a_card_of(400 * MIB, CUDA / "needs.py", "weights"),
         "gpu.sequence_first": needs.given("sequence_first", 200),
-        "gpu.sequence_first.smaller": needs.given("sequence_first", 120),
+        "gpu.sequence_first.smaller": needs.given("sequence_first", 128),
         **with_its_cure("gpu.state_and_batch", needs.given("state_and_batch"), "fused"),
         "gpu.waste_and_need.8": needs.given("waste_and_need", 8),
         "gpu.waste_and_need.20": needs.given("waste_and_need", 20),

@@ -9,15 +9,16 @@ from typing import get_args
 from unittest import mock
 
 import msgspec
+from bench import contract
 from msgspec import inspect
 
 from whyoom.base.errors import WhyoomError
 from whyoom.record.events import AnyEvent
-from whyoom.report import terminal
 from whyoom.report.build.inputs import Unreadable, load
 from whyoom.report.html import document, to_html
 from whyoom.report.markdown import to_markdown
 from whyoom.report.model import to_json
+from whyoom.report.terminal.run import show
 
 NUMBERS = (0, 0, 0, 1, 1, 2, 7, -1, 1 << 20, 1 << 31, 1 << 40, (1 << 63) - 1, 1 << 64, -(1 << 40), 10**400)
 TIMES = (0.0, -1.0, 1e-320, 1e9, 1e15, 1e308, -1e308)
@@ -37,7 +38,7 @@ def explain(path):
         raise
     except WhyoomError as error:
         return str(error)
-    terminal.show(report, io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), more=False)
+    show(report, io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), more=False)
     to_markdown(report)
     with mock.patch.object(document, "_plotly", str):  # packing it takes longer than all the rest
         to_html(report, run)
@@ -45,10 +46,8 @@ def explain(path):
 
 
 def is_sound(answer):
-    """Whether that is a refusal in one line, or a report whose ledgers add up."""
-    if isinstance(answer, str):
-        return len(answer.splitlines()) == 1
-    return all(sum(pool["ledger"].values()) == (pool["peak_bytes"] or 0) for pool in answer["pools"])
+    """Whether that is a refusal in one line, or a report that keeps the contract."""
+    return len(answer.splitlines()) == 1 if isinstance(answer, str) else contract().is_valid(answer)
 
 
 def files_of(folder):

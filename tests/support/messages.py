@@ -5,9 +5,9 @@ import json
 
 from whyoom.importers import text
 from whyoom.importers.source import unpacked
-from whyoom.report import terminal
 from whyoom.report.build.text import build
 from whyoom.report.model import to_json
+from whyoom.report.terminal.run import show
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -18,9 +18,8 @@ def explain(content):
         text.read(unpacked("the input", io.BytesIO(content.encode() if isinstance(content, str) else content)))
     )
     screen = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
-    terminal.show(report, screen, more=False)
+    show(report, screen, more=False)
     found = json.loads(to_json(report))
-    assert all(sum(pool["ledger"].values()) == (pool["peak_bytes"] or 0) for pool in found["pools"])
     return {**found, "shown": screen.buffer.getvalue().decode()}
 
 

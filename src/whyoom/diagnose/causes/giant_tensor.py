@@ -32,6 +32,7 @@ LEAST_SHARE = 0.2  # of the room
 DOMINANT = 0.6  # of the working memory must be it and its copies; otherwise every layer is large, and the batch is why
 MOST_PADDING = MIB  # that an allocator leaves attached to a block
 LEAST_VOCABULARY, LEAST_POSITIONS = 1000, 128
+MOST_COPIES_OF_LOGITS = 10  # with more, every block has such a layer
 # For a request in a message.
 LARGE, GIANT = 0.1, 0.2  # shares of the pool
 LARGE_ANYWHERE, GIANT_ANYWHERE = 2 * GIB, 8 * GIB  # where the pool's size is not printed
@@ -120,9 +121,8 @@ def _option(demand: Demand, shape: tuple[int, ...], size: int, copies: list[Bloc
     stack = demand.process.sites.stack(first.site)
     # A module of the user's own may have weights and no children, and still compute anything.
     from_a_layer = first.module in layers - parents and demand.process.sites.place(first.site) not in stack[:1]
-    if shape[-1] >= LEAST_VOCABULARY and any(
-        weight.shape and weight.shape[0] == shape[-1] for weight in demand.weights
-    ):
+    is_a_layers_width = any(weight.shape and weight.shape[0] == shape[-1] for weight in demand.weights)
+    if shape[-1] >= LEAST_VOCABULARY and is_a_layers_width and len(copies) <= MOST_COPIES_OF_LOGITS:
         return demand.option("loss-in-chunks", saving, chunks=chunks)
     of_the_input = (demand.current.input_shape if demand.current else None) or ()
     takes_images = len(of_the_input) > 3

@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
 
 
 def load(path: Path, drawn: bool = False) -> Loaded:
-    """`drawn` adds what only a picture needs: a snapshot's whole course, and the showning run of several nodes."""
+    """`drawn` adds what only a picture needs: a snapshot's whole course, and of several nodes the run that is shown."""
     report, run = _load(path, drawn)
     return Loaded(redacted(report), run)
 

@@ -30,7 +30,7 @@ class Form(msgspec.Struct, forbid_unknown_fields=True):
     forms: "dict[str, Form]" = {}
 
 
-def phrase(name: str, **figures: object) -> str:
+def phrase(name: str, /, **figures: object) -> str:
     return _render(table("remarks")["phrases"][name], figures)
 
 

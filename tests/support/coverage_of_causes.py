@@ -1,0 +1,40 @@
+"""For each cause, two cases that have it in different idioms, and a healthy one that looks like it.
+
+The first is also run live, so it is the quicker of the two.
+"""
+
+COVERAGE = {
+    "activations-too-large": ("gpu.classifier.real", "gpu.lightning_large", "gpu.class.tight"),
+    "allocator-cap": ("gpu.class.capped", "gpu.wide.capped", "gpu.class.tight"),
+    "checkpoint-copy": ("kept_checkpoint", "lightning_fit", "resumed.at_the_end"),
+    "compile-cache-growth": ("jax.rates", "jax.lengths", "jax.buckets"),
+    "copy-on-read": ("list_of_records", "lightning_data", "healthy_lightning"),
+    "dataset-in-memory": ("decoded_clips", "widened_images", "prefilled_replay"),
+    "device-imbalance": ("gpu.class.parallel", "gpu.gathered", "gpu.gathered.cured"),
+    "eval-with-grad": ("inference_with_grad", "accelerate_loop", "saliency"),
+    "exception-holds-tensors": ("last_error", "plain_epoch", "healthy_probe"),
+    "fragmentation": ("gpu.class.fragmented", "gpu.fragments", "gpu.class.tight"),
+    "giant-tensor": ("gpu.class.pairs", "gpu.giant.logits", "gpu.class.tight"),
+    "graph-retained": ("metric_graphs", "lightning_fit", "unrolled"),
+    "host-limit": ("decoded_clips.limited", "accelerate_loop.limited", "healthy_lightning"),
+    "host-object-leak": ("logged_records", "open_figures", "recent_records"),
+    "library-workspace": ("gpu.convolved.class", "gpu.convolved.loop", "gpu.convolved.deep"),
+    "loader-buffers": ("deep_queue", "lightning_data", "healthy_lightning"),
+    "malloc-retention": ("threads", "holes.limited", "holes"),
+    "model-state-too-large": ("gpu.weights", "gpu.accelerate_large", "gpu.wide.fused"),
+    "notebook-leftovers": ("notebook.result", "notebook.error", "notebook.variable"),
+    "other-process": ("gpu.class.crowded", "gpu.wide.crowded", "gpu.class.tight"),
+    "outlier-batch": ("long_sample", "trainer_long_text", "length_warm_up"),
+    "outputs-piled-up": ("closure_collects", "trainer_train", "ring_buffer"),
+    "per-rank-copy": ("whole_table", "gpu.built_on_the_host", "whole_table.cured"),
+    "phase-leftovers": ("last_outputs", "plain_epoch", "healthy_lightning"),
+    "pinned-memory": ("gpu.pinned.offload", "gpu.pinned.lengths", "gpu.pinned.even"),
+    "preallocation": ("jax.embedding", "jax.generous_share", "jax.close_share"),
+    "run-ahead": ("mxnet.learner", "mxnet.queue", "mxnet.queue.cured"),
+    "saver-off": ("flag_not_passed_on", "idle_checkpointing", "idle_checkpointing.cured"),
+    "shm-too-small": ("deep_queue.small_shm", "lightning_data.small_shm", "healthy_lightning"),
+    "stale-models": ("kept_folds", "kept_trials", "ensemble"),
+    "stray-context": ("gpu.stray", "gpu.accelerate_ranks", "gpu.stray.resumes.cured"),
+    "uncollected-garbage": ("closure_cycle", "class_cycle", "trainer_in_a_cycle"),
+    "view-pins-storage": ("numpy_slices", "lightning_fit", "loaded_data_set"),
+}
