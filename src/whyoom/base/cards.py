@@ -1,4 +1,4 @@
-"""The cards that --gpu knows. docs/virtual-card.md says where the figures come from."""
+"""The cards that --gpu knows. docs/run-gpu.md says where the figures come from."""
 
 import re
 from typing import NamedTuple

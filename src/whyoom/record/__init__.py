@@ -1,1 +1,1 @@
-"""The contract between observing and analysing. docs/record.md describes the format."""
+"""The contract between observing and analysing. docs/architecture.md describes the format."""

@@ -30,7 +30,7 @@ def page(entry: Entry) -> str:
 def markdown() -> str:
     parts = [
         "# Every cause",
-        "`make reference` writes this page from `src/whyoom/causes`. [Causes](causes.md) has the rules.",
+        "`make reference` writes this page from `src/whyoom/diagnose/causes`. [Causes](causes.md) has the rules.",
     ]
     for kind, entries in groupby(catalogue(), lambda entry: entry.kind):
         parts += [f"## {kind.capitalize()}", _KINDS[kind]]

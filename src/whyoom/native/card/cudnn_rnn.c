@@ -1,4 +1,4 @@
-/* Recurrent layers: where their weights lie, and how much they keep. docs/cudnn.md has the evidence. */
+/* Recurrent layers: where their weights lie, and how much they keep. docs/figures.md has the evidence. */
 #include "cudnn.h"
 
 #include <stdlib.h>

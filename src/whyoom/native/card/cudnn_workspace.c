@@ -1,4 +1,4 @@
-/* Which algorithms cuDNN is likely to offer for a convolution, and the workspace of each. docs/cudnn.md has the evidence.
+/* Which algorithms cuDNN is likely to offer for a convolution, and the workspace of each. docs/figures.md has the evidence.
  *
  * Its heuristics are not published, so these rules are the usual outcome and no more. */
 #include "cudnn.h"

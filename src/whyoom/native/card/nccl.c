@@ -1,4 +1,4 @@
-/* NCCL's communicators, and an estimate of the buffers that they take. docs/virtual-card.md has its sources. */
+/* NCCL's communicators, and an estimate of the buffers that they take. docs/architecture.md has its sources. */
 #include "nccl.h"
 
 #include <stdlib.h>
