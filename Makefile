@@ -12,7 +12,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.torch $(VENV)/.whyoom
 	$(BIN)/whyoom run examples/piled_losses.py
@@ -27,9 +27,12 @@ test: setup
 	$(BIN)/pytest $(ALONE)
 	$(BIN)/pytest $(SIDE_BY_SIDE) $(addprefix --ignore=,$(ALONE) tests/frameworks)
 
+test-slow: setup
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow tests/live
+
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
 snapshots: $(VENV)/.whyoom
-	$(BIN)/pytest --snapshot-update $(or $(TESTS),tests/unit tests/replay)
+	$(BIN)/pytest --snapshot-update -m "not trackers and not old_torch and not trax" $(or $(TESTS),tests/unit tests/replay)
 
 # Runs the jobs of tests/support/cases.py and stores their recordings; all take 25 minutes: make record CASES="gpu.wide*"
 record: setup
@@ -51,7 +54,7 @@ test-trackers: $(VENV)/.trackers $(VENV)/.whyoom
 
 # The virtual card's tests again, under a PyTorch that was built for CUDA 12.
 test-cuda12: $(VENV)/.cuda12 $(VENV)/.whyoom
-	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest tests/live/test_virtual_card.py tests/live/test_gpu_*.py
+	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest -m "not gpu" tests/live/test_virtual_card.py tests/live/test_gpu_*.py
 
 # CUDA builds of these versions, 5 GB each, on the host and on the virtual card.
 test-old-torch: $(OLD_TORCH:%=$(VENV)/.torch-%) $(VENV)/.whyoom
@@ -96,8 +99,8 @@ bench-ranks: $(VENV)/.torch $(VENV)/.whyoom
 bench-page: $(VENV)/.frameworks $(VENV)/.whyoom
 	$(BIN)/python benchmarks/page.py
 
-# Needs R. Replay a finding with: PYTHONPATH=.venv/atheris .venv/bin/python fuzz/READER.py build/fuzz FILE
-fuzz: setup $(VENV)/.atheris
+# Replay a finding with: PYTHONPATH=.venv/atheris .venv/bin/python fuzz/READER.py build/fuzz FILE
+fuzz: $(VENV)/.whyoom $(VENV)/.atheris
 	$(BIN)/python fuzz/seeds.py build/fuzz $(SEEDS)
 	for reader in logs recordings; do \
 		PYTHONPATH=$(VENV)/atheris $(BIN)/python fuzz/$$reader.py build/fuzz -max_total_time=$(FUZZ_SECONDS) || exit 1; done

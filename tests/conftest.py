@@ -4,8 +4,8 @@ import re
 import subprocess
 
 import pytest
-from bench import ROOT, WHYOOM, Bench, require
-from situations import SITUATIONS
+from bench import ROOT, Bench, require
+from situations import SITUATIONS, Trial
 from words import steady
 
 _ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
@@ -48,17 +48,6 @@ def said(request, snapshot):
         assert steady(words if len(words) > 1 else words[0], with_figures) == snapshot
 
     return check
-
-
-class Trial:
-    def __init__(self, bench, prefix, options):
-        self.bench, self.command = bench, [*prefix, *WHYOOM, "run", "--json", "report.json", "--gpu", "t4", *options]
-
-    def start(self, *job, **more):
-        return self.bench.start(*self.command, *job, **more)
-
-    def __call__(self, *job, **more):
-        return self.bench.finish(self.start(*job, **more))
 
 
 @pytest.fixture(params=SITUATIONS)

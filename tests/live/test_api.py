@@ -122,7 +122,8 @@ def test_each_block_has_its_own_peak_and_the_error_passes_unchanged(bench, said)
 
     assert result.printed[:4] == [[["<module>", "work"], None], True, 0, 0]
     said(result.printed[4])
-    assert result.stderr.count(first.outcome.summary) == 1 and second.outcome.summary not in result.stderr
+    shown = " ".join(result.stderr.split())
+    assert shown.count(first.outcome.summary) == 1 and second.outcome.summary not in shown
     assert first.outcome.failure.where.source == "np.empty(1 << 56)"
     assert (first.pools[0].named_phase, second.pools[0].named_phase) == ("epoch/spike", None)
     assert {each.holder: round(each.bytes / MIB) for each in second.holders if each.holder} == {"old": 64, "new": 32}

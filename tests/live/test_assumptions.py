@@ -1,4 +1,4 @@
-"""Drivers, kernels and frameworks that answer otherwise than the ones at hand. docs/interfaces.md has the sources."""
+"""Drivers, kernels and frameworks that answer otherwise than the ones at hand. docs/architecture.md has the list."""
 
 import ctypes
 import mmap

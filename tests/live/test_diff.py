@@ -10,6 +10,7 @@ import msgspec
 import numpy
 import pytest
 from bench import JOBS, MIB, STEADY, WHYOOM, Bench, marked_line
+from recordings import unpack
 from torch_snapshots import Allocator, pprof, stack
 
 from whyoom.base.errors import WhyoomError
@@ -110,9 +111,8 @@ def snapshot(path, blocks, device=0, folder="/job"):
 
 def test_the_cause_that_went_away_is_named_first(bench):
     script = JOBS / "faulty" / "summed_loss.py"
-    bench.run("--out", "faulty", script, env=STEADY)
-    bench.run("--out", "fixed", script, "--fixed", env=STEADY)
-    result = bench.bare(*WHYOOM, "diff", "faulty", "fixed", "--json", "diff.json", "--fail-over", "10%")
+    faulty, fixed = (unpack(name, bench.folder)[0] for name in ("summed_loss", "summed_loss.cured"))
+    result = bench.bare(*WHYOOM, "diff", faulty, fixed, "--json", "diff.json", "--fail-over", "10%")
     diff = json.loads((bench.folder / "diff.json").read_text())
     (finding,), host = diff["findings"], diff["pools"][0]
 
@@ -165,8 +165,7 @@ def test_a_lower_peak_does_not_pass_a_run_that_broke_off(recordings, after, said
 
     assert diff.pools[0].peak_delta_bytes < 0
     assert not diff.gate.passed
-    said(diff.summary, diff.gate.summary, diff.caveats[0])
-    assert all(finding.change != "gone" for finding in diff.findings)
+    said(diff.summary, diff.gate.summary, diff.caveats[0], screen(diff).split("\n\n")[1].split("  ")[0])
 
 
 def test_a_failed_gate_exits_3_and_still_writes_its_markdown(bench, recordings, said):

@@ -11,14 +11,22 @@ def test_a_cause_is_found_again(bench, cause):
     assert_found_again(bench, cause)
 
 
-@pytest.mark.parametrize("name", ["buffer.pops", "resumed.at_the_end", "hugging_face", "healthy_lightning"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "buffer.pops",
+        "resumed.at_the_end",
+        pytest.param("hugging_face", marks=pytest.mark.slow),
+        pytest.param("healthy_lightning", marks=pytest.mark.slow),
+    ],
+)
 def test_what_clears_a_healthy_job_is_seen_again(bench, name):
     result = CASES[name].run(bench)
 
     assert (result.outcome["status"], result.causes) == ("finished", [])
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=pytest.mark.slow)])
 def test_workers_are_followed_however_they_start(bench, method):
     result = bench.run(JOBS / "faulty" / "deep_queue.py", method)
 

@@ -103,6 +103,7 @@ def test_of_two_faults_as_high_neither_cure_helps_alone_and_both_are_kept(bench)
     assert gained(report) > 150 * MIB
 
 
+@pytest.mark.slow
 def test_trials_cover_the_same_steps_when_time_cuts_the_first(bench):
     script = bench.script("""
         import itertools, time, torch
@@ -141,6 +142,7 @@ def test_a_remedy_comes_with_the_line_that_applies_it(bench):
     assert f"  {report['run_with']}\n" in result.stdout
 
 
+@pytest.mark.slow
 def test_on_a_virtual_card_it_cures_and_claims_no_proof(bench):
     job = [cuda_python(), JOBS / "cuda" / "fragments.py"]
     result, report = fix(bench, "--gpu", "t4", "--gpu-memory", "1GiB", *job)
@@ -171,6 +173,7 @@ def test_a_patch_that_changes_only_a_saved_array_is_dropped(bench, situation, sa
     said(report["attempts"][0]["summary"])
 
 
+@pytest.mark.slow
 def test_a_patch_that_cuts_a_gradient_off_is_dropped_though_no_loss_changes(bench, said):
     script = bench.script("""
         import torch

@@ -71,7 +71,7 @@ def test_a_workspace_follows_from_the_shape_the_type_and_the_layout(bench):
     expected = {"tf32": 32, "half": 16, "bfloat16": 16, "padded": 32, "narrow gradient": 32, "benchmark": 64}
     expected |= {"wide gradient": 128 * 36 / 16 + 9, "float32 gradient": 32 * 36 / 16}
     expected |= dict.fromkeys(("double", "channels last", "pointwise", "image", "float32"), 0)
-    expected["published"] = 6027.5  # from a real card, rounded down to 6,027; see docs/cudnn.md
+    expected["published"] = 6027.5  # from a real card, rounded down to 6,027; see docs/figures.md
     assert result.printed == pytest.approx(expected, abs=0.6)
     assert result.report["prediction"]["fits"]
 
@@ -91,6 +91,7 @@ def test_the_likely_peak_has_the_workspace_that_fits_and_the_other_is_no_failure
     result.assert_accounted_for()
 
 
+@pytest.mark.slow
 def test_a_job_that_runs_out_only_in_the_gap_of_a_workspace_fits(bench, said):
     result = bench.predict("l4", TIGHT, 20, 600, options=SMALL)  # the small block pins the workspace
     prediction = result.report["prediction"]

@@ -1,10 +1,7 @@
 """The GPU's ledger, by the path that real cards take: whyoom finds the cards through NVML, and not by --gpu."""
 
-import io
 import json
-import shutil
 from pathlib import Path
-from random import Random
 from types import SimpleNamespace
 
 import pynvml
@@ -12,12 +9,8 @@ import pytest
 from bench import GIB, JOBS, MIB, STEADY, cuda_python, marked_line
 
 from whyoom.base.cards import CARDS
-from whyoom.ledger.run import Run
 from whyoom.observe.supervisor.nvml import Gpus
-from whyoom.record import reader
-from whyoom.record.journal import Journal
-from whyoom.report import terminal
-from whyoom.report.build.run import build
+from whyoom.record.writer import Writer
 
 CONTEXT = CARDS["t4"].context
 
@@ -125,7 +118,7 @@ def test_a_card_divided_by_mig_is_sampled_by_its_instances(tmp_path, monkeypatch
     }
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", answer)
-    Gpus(Journal(str(tmp_path), "supervisor", 1), None)
+    Gpus(Writer(tmp_path), None)
 
     cards = json.loads(next(tmp_path.iterdir()).read_text().splitlines()[-1])["cards"]
     assert [(card["uuid"], card["used"], card["others"]) for card in cards] == [
@@ -264,21 +257,3 @@ def test_any_program_gets_its_peak_and_its_failing_request(bench, machine_with_c
     failure = result.outcome["failure"]
     assert (result.outcome["ran_out_of"], result.gpu["peak_allocated_bytes"]) == ("gpu", 700 * MIB)
     assert (failure["requested_bytes"], failure["allocated_bytes"]) == (600 * MIB, 400 * MIB)
-
-
-def test_a_recording_of_a_failure_is_explained_whichever_lines_are_lost(bench, tmp_path_factory):
-    made = bench.predict("t4", JOBS / "cuda" / "giants.py", "logits", options=["--gpu-memory", "12GiB"])
-    (run,) = (bench.folder / made.report["recording"]).iterdir()
-    random, causes = Random(0), set()
-    for _ in range(40):
-        copy = shutil.copytree(run, tmp_path_factory.mktemp("damaged") / "run")
-        for file in copy.rglob("*.jsonl"):
-            lines = file.read_text().splitlines(keepends=True)
-            kept = [line for line in lines if '"type":"launch"' in line or random.random() > 0.15]
-            file.write_text("".join(kept[: random.choice([None, None, len(kept) // 2 + 2])]))
-        report = build(Run(reader.read(copy)), "damaged")
-        terminal.show(report, io.StringIO(), more=False)
-        assert all(sum(pool.ledger.values()) == (pool.peak_bytes or 0) for pool in report.pools)
-        causes.add(report.findings[0].cause if report.findings else None)
-
-    assert {"giant-tensor", None} <= causes

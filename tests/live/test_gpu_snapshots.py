@@ -18,8 +18,8 @@ HEALTHY = ["healthy", "healthy_midway", "no_trace", "ring_buffer", "micro_batche
 def scene(tmp_path_factory):
     """Gives a scene's report, once its peaks have proved to be the allocator's own."""
     bench = Bench(tmp_path_factory.mktemp("scenes"))
-    books = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 4 * GIB, CARDS["t4"].context, 2))
-    bench.environment = books.environment(bench.environment)
+    cards = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 4 * GIB, CARDS["t4"].context, 2))
+    bench.environment = cards.environment(bench.environment)
     counts = bench.bare(cuda_python(), JOB).printed
 
     def report_of(name, exact=True):

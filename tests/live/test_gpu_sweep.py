@@ -8,6 +8,7 @@ from bench import JOBS, MIB, WHYOOM, cuda_python
 CARD = 2500 * MIB
 
 
+@pytest.mark.slow
 def test_ddp_over_batches_and_cards_gives_its_table_and_the_search_agrees_with_it(bench, said):
     def sweep(*options):
         grid = ["--vary", "batch=128,256", "--vary", "gpus=1,2", "--gpu", "t4:{gpus}", "--gpu-memory", CARD]
@@ -36,6 +37,7 @@ def test_ddp_over_batches_and_cards_gives_its_table_and_the_search_agrees_with_i
     assert not confirmations & {cell["report"]["recording"] for cell in whole["cells"]}
 
 
+@pytest.mark.slow
 def test_a_sweep_of_failures_has_no_largest_value(bench):
     options = ["--gpu", "t4", "--vary", "batch=1,2,300", "--largest", "batch", "--json", "sweep.json"]
     job = [cuda_python(), JOBS / "cuda" / "verdicts.py", "lacking_an_operator", "{batch}"]

@@ -9,7 +9,9 @@ from whyoom.base.cards import CARDS
 
 
 # The first runs out in its first run, and is found to fit only by a run without cuDNN's workspaces.
-@pytest.mark.parametrize(("held", "verdict"), [(600, "fits_with_caveat"), (2000, "does_not_fit")])
+@pytest.mark.parametrize(
+    ("held", "verdict"), [(600, "fits_with_caveat"), pytest.param(2000, "does_not_fit", marks=pytest.mark.slow)]
+)
 def test_three_verbs_give_one_verdict(bench, held, verdict):
     card = ["--gpu", "l4", "--gpu-memory", CARDS["l4"].context + 1200 * MIB]
     job = [cuda_python(), JOBS / "cuda" / "tight.py", 20, held]

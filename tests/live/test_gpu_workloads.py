@@ -22,6 +22,7 @@ def steered_lines(result):
     return {(each["where"]["line"], each["how"]) for each in result.report["prediction"]["steered"]}
 
 
+@pytest.mark.slow
 def test_masks_generation_lora_and_experts_have_the_shapes_that_they_have_on_the_cpu(bench):
     script = CUDA / "language.py"
     result = fitted(bench.predict("a100-40gb", script))
@@ -32,6 +33,7 @@ def test_masks_generation_lora_and_experts_have_the_shapes_that_they_have_on_the
     assert "; in transformers/generation/" in " ".join(result.stderr.split())
 
 
+@pytest.mark.slow
 def test_a_detector_samples_its_regions_and_keeps_as_many_boxes_as_it_may(bench):
     script = CUDA / "detector.py"
     result = fitted(bench.predict("t4", script))
@@ -42,6 +44,7 @@ def test_a_detector_samples_its_regions_and_keeps_as_many_boxes_as_it_may(bench)
     assert (marked_line(script, "# detects"), "shape") in steered_lines(result)
 
 
+@pytest.mark.slow
 def test_kernels_that_are_compiled_on_the_way_run_and_inductor_saves_its_memory(bench):
     result = fitted(bench.predict("a100-40gb", CUDA / "compiled.py", options=["--for", "6m"]))
 
@@ -80,6 +83,7 @@ LOADS = """
 """
 
 
+@pytest.mark.slow
 def test_a_checkpoint_larger_than_the_machines_ram_is_predicted(bench):
     size = write_sparse_llama(bench.folder / "checkpoint", os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     options = ["--gpu-memory", f"{size // GIB + 8}GiB", "--limit", "2GiB"]
@@ -88,6 +92,7 @@ def test_a_checkpoint_larger_than_the_machines_ram_is_predicted(bench):
     assert result.gpu["ledger"]["parameters"] == pytest.approx(size, rel=0.001)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_converted_on_the_host_is_told_what_to_pass(bench):
     write_sparse_llama(bench.folder / "checkpoint", 2 * GIB)
     result = bench.predict("h200", bench.script(LOADS), "float32", options=["--limit", "1GiB"])

@@ -83,6 +83,7 @@ def test_the_job_finds_no_new_descriptor_handler_or_blocked_signal(bench):
     assert "SigCgt" in bare.stdout
 
 
+@pytest.mark.slow
 def test_torch_compile_still_compiles_the_same_graphs(bench):
     bare, observed = run_both(
         bench,

@@ -15,6 +15,7 @@ from whyoom.base.cards import CARDS
 from whyoom.base.units import format_size
 from whyoom.ledger.points import borrow, sight, thinned
 from whyoom.observe.supervisor import recorder
+from whyoom.observe.supervisor.folder import Folders
 from whyoom.record import journal, reader
 from whyoom.record.events import Sample, Usage, VirtualCard
 from whyoom.report.html.owners import OWNERS
@@ -60,8 +61,8 @@ def faulty(tmp_path_factory):
 def failed(tmp_path_factory):
     """On a card that whyoom takes for a real one, so that the job is run only once."""
     bench = Bench(tmp_path_factory.mktemp("failed"))
-    books = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 1024 * MIB, CARDS["t4"].context))
-    bench.environment = books.environment(bench.environment)
+    cards = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 1024 * MIB, CARDS["t4"].context))
+    bench.environment = cards.environment(bench.environment)
     script = bench.script(TRAINS_AND_FRAGMENTS)
     return bench.folder, bench.run("--html", "page.html", cuda_python(), script, "--cuda")
 
@@ -285,7 +286,7 @@ def test_fix_shows_its_patch_and_what_it_gained(show, bench):
 
 @pytest.mark.parametrize("status", [0, 7])
 def test_a_fault_in_making_the_page_costs_neither_the_status_nor_the_other_reports(bench, status, said):
-    bench.script("raise RuntimeError('broken')", "broken/plotly/__init__.py")
+    bench.script("", "broken/plotly.py")  # which lacks its script
     job = ["python", "-c", f"raise SystemExit({status})"]
     result = bench.run("--html", "page.html", *job, env={"PYTHONPATH": "broken"})
 
@@ -301,11 +302,11 @@ def test_without_the_option_nothing_of_the_page_is_imported(bench, faulty):
         for option in ([], ["--html", "page.html"])
     )
 
-    assert ("jinja2" in plain, "jinja2" in drawn, "plotly" in drawn) == (False, True, False)
+    assert ("report.html" in plain, "report.html" in drawn, "plotly" in drawn) == (False, True, False)
 
 
 def test_every_owner_in_the_manual_has_a_look_of_its_own():
-    table = (JOBS.parent.parent / "docs" / "usage.md").read_text().partition("| `parameters`")[2].partition("\n\n")[0]
+    table = (JOBS.parent.parent / "docs" / "report.md").read_text().partition("| `parameters`")[2].partition("\n\n")[0]
     named = {
         name for row in f"| `parameters`{table}".splitlines() for name in re.findall(r"`(\w+)`", row.split("|")[1])
     }
@@ -340,7 +341,7 @@ def test_a_run_that_outlives_its_tail_keeps_an_outline_with_each_stretchs_highes
     usages = ([Usage(1, size * MIB, size * MIB, 0, 0, 0, 0, False)] for size in sizes)
     samples = (Sample(launch.time + second * 1.01, usage, 0, 0) for second, usage in enumerate(usages))
     monkeypatch.setattr(recorder.Meter, "sample", lambda *_: next(samples))
-    writer = recorder.begin_recording(tmp_path, tmp_path, recorder.Tree(), launch)
+    writer = recorder.begin_recording(Folders(tmp_path, tmp_path), recorder.Tree(), launch)
     for _ in sizes:
         writer.observe()
     kept = reader.read(tmp_path).supervisor.all(Sample)

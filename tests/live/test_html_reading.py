@@ -57,6 +57,7 @@ def sizes_in(text):
     return [parse_size(size) for size in re.findall(r"[\d.]+ [KMG]iB", text)]
 
 
+@pytest.mark.slow
 def test_a_job_that_does_not_fit_is_broken_down_by_its_whole_need(show, tmp_path):
     file, result = page_of(tmp_path, TOO_LARGE)
     page, needs = show(file), result.report["prediction"]["needs_bytes"]
@@ -72,6 +73,7 @@ def test_a_job_that_does_not_fit_is_broken_down_by_its_whole_need(show, tmp_path
     assert format_size(total) in page.text(".verdict") and format_size(total) in page.text(".whole-need h3")
 
 
+@pytest.mark.slow
 def test_a_leak_keeps_its_owner_between_looks(show, leaking):
     page = show(leaking)
     timeline = page.of_chart("DATA.timelines[0]")
@@ -130,6 +132,7 @@ def test_a_step_is_reached_by_its_number_and_its_neighbours_by_keys(show, leakin
     assert "step 58" in page.texts(".chart .annotation-text")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("job", "tone"), [("", "good"), ("torch.optim.SGD([x], 0.1)", "verdict")])
 def test_only_a_plain_fit_is_green(show, tmp_path, job, tone):
     page = show(page_of(tmp_path, f"import torch; x = torch.ones(1 << 20, device='cuda'); {job}")[0])

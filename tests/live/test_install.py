@@ -45,7 +45,7 @@ def install(bench, source, env=None):
     return [folder / "bin" / "whyoom", "run", "--json", "report.json"]
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_whyoom_diagnoses_a_job_in_another_environment(bench, repository, jobs_python, route):
     source = f"git+file://{repository}"
     if route == "wheel":
@@ -57,6 +57,7 @@ def test_an_installed_whyoom_diagnoses_a_job_in_another_environment(bench, repos
     result.assert_accounted_for()
 
 
+@pytest.mark.slow
 def test_without_a_compiler_it_installs_and_says_what_is_missing(bench, repository, jobs_python, said):
     result = bench.bare(*install(bench, f"git+file://{repository}", {"CC": "false"}), jobs_python, LEAK)
 

@@ -120,6 +120,7 @@ def test_an_earlier_run_does_not_stand_in_for_a_node_that_never_started(bench, o
     assert "lacks ranks 2-3 of 4" in result.report["notes"][0]
 
 
+@pytest.mark.slow
 def test_the_first_to_fail_is_named_though_its_clock_is_ahead_and_though_its_node_dies(bench, said):
     on_two_nodes(bench, 1, "--raise", 1)
     run = skewed(run_of(bench.folder, 1), 1e6, 2099)

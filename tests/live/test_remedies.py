@@ -13,6 +13,7 @@ def test_paced_collections_free_cycles_on_the_host(bench):
     assert remedied.report["remedies"][0]["count"] > 3
 
 
+@pytest.mark.slow
 def test_paced_collections_feel_the_card(bench):
     job, small = (JOBS / "cuda" / "collected_in_a_cycle.py", "--cuda"), ["--gpu-memory", "300MiB"]
 
@@ -20,7 +21,10 @@ def test_paced_collections_feel_the_card(bench):
     assert bench.predict("t4", *job, options=[*small, "--remedy", "paced-gc"]).report["prediction"]["fits"]
 
 
-@pytest.mark.parametrize("kind", ["mapped", "iterable", "persistent"])
+@pytest.mark.parametrize(
+    "kind",
+    ["mapped", pytest.param("iterable", marks=pytest.mark.slow), pytest.param("persistent", marks=pytest.mark.slow)],
+)
 def test_a_loader_within_its_budget_gives_the_same_batches_in_the_same_order(bench, kind):
     script = bench.script("""
         import sys, time, torch

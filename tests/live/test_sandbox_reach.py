@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from bench import TWO_RANKS, WHYOOM, Trial, require, wait_until
+from bench import TWO_RANKS, WHYOOM, require, wait_until
+from situations import Trial
 
 
 @pytest.fixture

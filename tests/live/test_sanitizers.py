@@ -13,7 +13,7 @@ import msgspec
 import pytest
 from bench import GIB, MIB, ROOT, require
 
-from whyoom.ledger.process import Process
+from whyoom.ledger.sites import Sites
 from whyoom.record.events import AnyEvent, Device, DeviceLayout, Header, Layout, Refusal, Site, VirtualCard
 from whyoom.record.reader import Events
 from whyoom.trial.card import VirtualCards
@@ -34,7 +34,7 @@ class Played:
     printed: object
     complaints: str
     images: list[Events]  # the driver's own comes first
-    books: VirtualCards
+    cards: VirtualCards
 
 
 @functools.cache
@@ -79,13 +79,13 @@ def images_in(folder):
 
 
 def run(program, scene, folder):
-    books = VirtualCards(folder, VirtualCard("t4", GIB, CONTEXT, 4))
-    environment = {"PATH": os.environ["PATH"], "WHYOOM_RECORDING": folder, "WHYOOM_CARD": folder / "books"}
+    cards = VirtualCards(folder, VirtualCard("t4", GIB, CONTEXT, 4))
+    environment = {"PATH": os.environ["PATH"], "WHYOOM_RECORDING": folder, "WHYOOM_CARD": folder / "accounts"}
     environment |= dict.fromkeys(("ASAN_OPTIONS", "TSAN_OPTIONS"), "allocator_may_return_null=1:atexit_sleep_ms=0")
     command = [*without_random_addresses(), program, scene]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     complaints = "\n".join(line for line in done.stderr.splitlines() if "Sanitizer failed to allocate 0x4" not in line)
-    return Played(done.returncode, json.loads(done.stdout or "null"), complaints, images_in(folder), books)
+    return Played(done.returncode, json.loads(done.stdout or "null"), complaints, images_in(folder), cards)
 
 
 @pytest.fixture(params=[ADDRESS, THREAD])
@@ -100,8 +100,8 @@ def play(request, built, tmp_path):
 
 def births(events, blocks):
     """The file, line and size of each block."""
-    process = Process(events, [], ())
-    return Counter((*process.stack(block.site)[0][:2], block.size) for block in blocks)
+    sites = Sites(events, ())
+    return Counter((*sites.stack(block.site)[0][:2], block.size) for block in blocks)
 
 
 def of_threads(threads, *lines_and_sizes):
@@ -128,7 +128,7 @@ def test_the_tap_knows_exactly_the_blocks_that_threads_leave(play):
     # The block that could not grow is born again at that line, with the size that the allocator says it has.
     left = (1, MIB), (6, 2 * MIB), (3, 3 * MIB), (4, MIB), (4, 5 * MIB), (5, MIB // 2)
     assert births(events, blocks) == of_threads(THREADS, *left)
-    assert (refused.size, Process(events, [], ()).stack(refused.site)[0][1:]) == (1 << 50, (6, '"f\\6'))
+    assert (refused.size, Sites(events, ()).stack(refused.site)[0][1:]) == (1 << 50, (6, '"f\\6'))
 
 
 def test_the_taps_journal_takes_turns_between_two_files(play, tmp_path):
@@ -175,12 +175,12 @@ def test_the_tap_hears_an_allocator_on_two_devices(play):
         assert (layout.allocated, layout.refused.size) == (80 * MIB, GIB)
 
 
-def test_the_cards_books_balance_after_threads_and_a_fork(play):
+def test_the_cards_accounts_balance_after_threads_and_a_fork(play):
     assert play("card", "memory").printed == [CONTEXT + 40 * MIB, CONTEXT + 60 * MIB, 0]
 
 
 def test_the_card_takes_captures_and_unknown_calls_from_several_threads(play):
-    unanswered = play("card", "streams").books.unmodelled().unanswered
+    unanswered = play("card", "streams").cards.unmodelled().unanswered
 
     assert len(set(unanswered)) == 8
     assert all(name.startswith("cuLacking") for name in unanswered)
@@ -190,11 +190,11 @@ def test_the_card_sizes_cudnns_layers_on_several_threads(play):
     played = play("card", "cudnn")
 
     assert played.printed == [2 * 64 * (64 * 3 * 3 + 2 * 8 * 32 * 32), 4 * 4 * 20 * (10 + 20 + 2)]
-    assert played.books.unmodelled().convolved
+    assert played.cards.unmodelled().convolved
 
 
 def test_the_cards_ranks_may_be_threads(play):
     played = play("card", "nccl")
 
     assert played.printed == CONTEXT + 2 * MIB
-    assert played.books.unmodelled().nccl == (256 + 4 * 36) * MIB
+    assert played.cards.unmodelled().nccl == (256 + 4 * 36) * MIB

@@ -81,13 +81,14 @@ def test_a_wrapper_does_not_go_on_after_steps(bench):
     assert (result.status, result.stdout.split()) == (0, ["0", "1"])
 
 
+@pytest.mark.slow
 def test_the_hugging_face_trainer_shows_its_steps_and_phases(bench):
     result = bench.run("--out", "out", "--steps", "4", JOBS / "healthy" / "hugging_face.py")
     run = Run(reader.read(reader.runs_in(bench.folder / "out")[0]))
     (process,) = [process for process in run.processes if process.passes]
 
     assert result.outcome["steps"] == 4
-    phases = [process.phase(each.tick) for each in process.passes]
+    phases = [process.passes.phase(each.tick) for each in process.passes]
     assert phases == ["load", *["train"] * 6, *["evaluate"] * 3, *["train"] * 2]
 
 

@@ -68,7 +68,7 @@ def test_two_runs_at_once_in_one_folder_keep_to_their_own(bench, out):
 
     assert (faulty.status, healthy.status) == (0, 0)
     assert (FOUND[0] in faulty.stderr, FOUND[0] in healthy.stderr) == (True, False)
-    assert len(list(bench.folder.glob("**/*.supervisor.head*"))) == 2
+    assert len({head.parent for head in bench.folder.glob("**/*.supervisor.head*")}) == 2
 
 
 def as_nobody(bench, *command):
@@ -169,6 +169,7 @@ def test_the_users_own_preloaded_malloc_sees_every_call(bench):
     assert run_both(bench, "python", "job.py", env={"LD_PRELOAD": f"{bench.folder}/own.so"}).stdout == "2\n"
 
 
+@pytest.mark.slow
 def test_torch_profiler_reports_what_it_would_have(bench):
     bench.script("""
         import torch

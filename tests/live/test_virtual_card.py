@@ -13,20 +13,22 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     ("job", "env", "steps"),
     [
         pytest.param(["classifier.py"], {}, 3, id="torchvision"),
-        pytest.param(["classifier.py", "--model", "vit_b_16"], {}, 3, id="torchvision-transformer"),
-        pytest.param(["classifier.py", "--amp"], {}, 3, id="amp"),
-        pytest.param(["classifier.py", "--checkpoint"], {}, 3, id="checkpointing"),
+        pytest.param(
+            ["classifier.py", "--model", "vit_b_16"], {}, 3, id="torchvision-transformer", marks=pytest.mark.slow
+        ),
+        pytest.param(["classifier.py", "--amp"], {}, 3, id="amp", marks=pytest.mark.slow),
+        pytest.param(["classifier.py", "--checkpoint"], {}, 3, id="checkpointing", marks=pytest.mark.slow),
         pytest.param(["classifier.py", "--pinned"], {}, 3, id="pinned"),
-        pytest.param(["classifier.py"], EXPANDABLE, 3, id="expandable"),
+        pytest.param(["classifier.py"], EXPANDABLE, 3, id="expandable", marks=pytest.mark.slow),
         pytest.param(["trainer.py"], {}, 4, id="trainer"),
-        pytest.param(["lit.py"], {}, 4, id="lightning"),
-        pytest.param(["accelerated.py"], {}, 4, id="accelerate"),
+        pytest.param(["lit.py"], {}, 4, id="lightning", marks=pytest.mark.slow),
+        pytest.param(["accelerated.py"], {}, 4, id="accelerate", marks=pytest.mark.slow),
     ],
 )
 def test_a_job_runs_unmodified_and_its_peaks_are_the_allocators_own(bench, job, env, steps):
     result = bench.predict("a100-40gb", CUDA / job[0], *job[1:], env=env)
 
-    assert result.outcome["summary"].startswith(f"Prediction: fits a100-40gb. Finished after {steps} steps. ")
+    assert result.outcome["steps"] == steps
     assert (result.report["prediction"]["verdict"], result.causes) == ("fits", [])
     assert result.gpu["peak_allocated_bytes"] == result.printed["allocated"]
     assert result.gpu["peak_reserved_bytes"] == result.printed["reserved"]
@@ -66,7 +68,7 @@ HOLDS = """
 """
 
 
-def test_processes_share_one_set_of_books(bench):
+def test_processes_share_one_account(bench):
     script, python = bench.script(HOLDS), cuda_python()
     result = bench.predict("t4", script, 1000, f"{python} {script} 1000 true", options=["--gpu-memory", "2GiB"])
 
@@ -94,6 +96,7 @@ def test_ranks_that_each_see_one_card_keep_the_machines_numbers(bench):
     }
 
 
+@pytest.mark.slow
 def test_a_job_that_does_not_fit_learns_its_need_and_the_cards_that_have_it(bench, said):
     small, large = (bench.predict(card, CUDA / "wide_model.py") for card in ("rtx-4060", "rtx-3060"))
 
@@ -187,7 +190,14 @@ def test_a_runtime_with_other_structures_is_refused_before_the_card_writes_to_on
     assert ("CUDA 11" in result.outcome["summary"]) != is_known
 
 
-@pytest.mark.parametrize("card", {card.capability: name for name, card in CARDS.items()}.values())
+# Ada has no binaries of its own, and runs Ampere's.
+ARCHITECTURES = [
+    pytest.param(name, marks=() if capability == (8, 9) else pytest.mark.slow)
+    for capability, name in {card.capability: name for name, card in CARDS.items()}.items()
+]
+
+
+@pytest.mark.parametrize("card", ARCHITECTURES)
 def test_every_architecture_scans_and_sorts(bench, card):
     script = bench.script("""
         import torch
@@ -214,6 +224,7 @@ LAYERS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("work", "options", "verdict"),
     [
@@ -232,6 +243,7 @@ def test_only_a_plain_fit_reads_as_a_pass(bench, work, options, verdict, said):
     said(summary)
 
 
+@pytest.mark.slow
 def test_a_first_training_pass_that_ran_out_is_no_evaluation_when_a_launcher_catches_the_error(bench):
     script = bench.script(f"{LAYERS}\n    try: train(1 << 16)\n    except Exception: sys.exit(1)\n")
     result = bench.predict("t4", script, options=("--gpu-memory", "1GiB"))

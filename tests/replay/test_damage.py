@@ -237,3 +237,15 @@ def test_a_batch_of_a_vast_prime_is_not_searched_for_divisors(report_of):
     files |= made_up(*process(32 * GIB), outside=[e.End(5.0, 0)], folder="need/run")
 
     assert str((1 << 61) - 1) in report_of(files)["findings"][-1]["fix"]
+
+
+def test_a_failure_is_explained_whichever_lines_are_lost(tmp_path):
+    files, choices, found = damage.files_of(recordings.unpack("gpu.giant.logits", tmp_path)[0]), Random(0), set()
+    for attempt in range(20):
+        kept = {
+            name: [line for line in lines if b'"type":"launch"' in line or choices.random() > 0.15]
+            for name, lines in files.items()
+        }
+        found.add(next(iter(causes(damage.explain(damage.write(kept, tmp_path / str(attempt))))), None))
+
+    assert {"giant-tensor", None} <= found

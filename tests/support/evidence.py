@@ -18,4 +18,4 @@ def assert_found_again(bench, cause):
     now, then = (each.report["findings"][each.causes.index(cause)] for each in (live, stored))
     assert (now["holder"], now["pool"], now["certainty"]) == (then["holder"], then["pool"], then["certainty"])
     assert (now["where"] and place(now)) == (then["where"] and place(then))
-    assert now["bytes"] == pytest.approx(then["bytes"], rel=0.3)
+    assert now["bytes"] == (then["bytes"] and pytest.approx(then["bytes"], rel=0.3))

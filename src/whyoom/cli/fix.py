@@ -7,8 +7,8 @@ import typer
 
 from whyoom.base.errors import WhyoomError
 from whyoom.base.redaction import redact_code
+from whyoom.cli import options as common
 from whyoom.cli import report_files
-from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, card_of, limit_of, seconds_of
 from whyoom.cli.output import HtmlOption, JsonOption, OutOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
 from whyoom.experiments.fix import conduct
@@ -22,30 +22,25 @@ from whyoom.trial.spec import Spec
 
 
 def fix(
-    command: CommandArgument = None,
+    command: common.CommandArgument = None,
     apply: Annotated[bool, typer.Option("--apply", help="Write the patch into your files, if it was proved.")] = False,
     out: OutOption = None,
     json: JsonOption = None,
     html: HtmlOption = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop each trial after N steps.")] = None,
-    duration: Annotated[
-        str | None,
-        typer.Option("--for", metavar="DURATION", help="Stop the first trial after that long. [default: 2m]"),
-    ] = None,
-    limit: LimitOption = None,
-    gpu: Annotated[
-        str | None, typer.Option(metavar="CARD[:COUNT]", help="Try on virtual cards: t4, a100-40gb, h100-80gb:8, ...")
-    ] = None,
-    gpu_memory: GpuMemoryOption = None,
-    sandbox: Annotated[Mechanism, typer.Option(help="How your files are kept from the trials.")] = Mechanism.AUTO,
-    online: Annotated[bool, typer.Option("--online", help="Let the trials read from the network.")] = False,
+    steps: common.StepsOption = None,
+    duration: common.DurationOption = None,
+    limit: common.LimitOption = None,
+    gpu: common.GpuOption = None,
+    gpu_memory: common.GpuMemoryOption = None,
+    sandbox: common.SandboxOption = None,
+    online: common.OnlineOption = False,
 ) -> None:
     """Try cures in sandboxed trials, measure them, and keep those that help."""
     if not command:
         raise WhyoomError("no command to fix; try: whyoom fix train.py")
-    card = card_of(gpu, gpu_memory)
-    options = Options(limit_of(limit), steps, seconds_of(duration, card), remedies_for([]))
-    spec = Spec(command, options, card, sandbox, online, captured=True, compared=card is None)
+    card = common.card_of(gpu, gpu_memory)
+    options = Options(common.limit_of(limit), steps, common.seconds_of(duration, card), remedies_for([]))
+    spec = Spec(command, options, card, sandbox or Mechanism.AUTO, online, captured=True, compared=card is None)
     report_files.check((json, html), report_files.named_in(command))
     try:
         report, content = conduct.fix(Trials(spec, out, complain), apply)

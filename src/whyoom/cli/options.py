@@ -7,13 +7,25 @@ import typer
 from whyoom.base.cards import CARDS, parse_cards
 from whyoom.base.errors import WhyoomError
 from whyoom.base.units import MIB, format_size, parse_duration, parse_size
+from whyoom.observe.remedies import REMEDIES
 from whyoom.record.events import VirtualCard
+from whyoom.trial.sandbox.choice import Mechanism
 from whyoom.trial.spec import default_seconds
 
 CommandArgument = Annotated[
     list[str] | None, typer.Argument(metavar="COMMAND", help="A leading x.py runs under `python`.")
 ]
 LimitOption = Annotated[str | None, typer.Option(metavar="SIZE", help="Kill the job when its host memory passes SIZE.")]
+StepsOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop the job after N steps.")]
+DurationOption = Annotated[
+    str | None, typer.Option("--for", metavar="DURATION", help="Stop it after that long, as in 90s. A trial gets 2m.")
+]
+RemedyOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help=f"Apply a remedy: {', '.join(REMEDIES)}; or none. Repeatable.")
+]
+SandboxOption = Annotated[Mechanism | None, typer.Option(help="How your files are kept from a trial. [default: auto]")]
+OnlineOption = Annotated[bool, typer.Option("--online", help="Let a trial read from the network.")]
+GpuOption = Annotated[str | None, typer.Option(metavar="CARD[:COUNT]", help="Use virtual cards: t4, h100-80gb:8, ...")]
 GpuMemoryOption = Annotated[str | None, typer.Option(metavar="SIZE", help="Give the virtual card another capacity.")]
 
 

@@ -10,18 +10,9 @@ import typer
 
 from whyoom.base.errors import WhyoomError, describe
 from whyoom.base.units import format_size
+from whyoom.cli import options as common
 from whyoom.cli import report_files
 from whyoom.cli.forewarn import Forewarner
-from whyoom.cli.options import (
-    CommandArgument,
-    GpuMemoryOption,
-    LimitOption,
-    card_of,
-    limit_of,
-    refuse_without_a_card,
-    seconds_of,
-    size_of,
-)
 from whyoom.cli.output import (
     Files,
     HtmlOption,
@@ -35,7 +26,6 @@ from whyoom.cli.output import (
 )
 from whyoom.cli.settings import remedies_for
 from whyoom.ledger.run import Run
-from whyoom.observe.remedies import REMEDIES
 from whyoom.observe.supervisor import folder, launch
 from whyoom.observe.supervisor.supervise import Options, Supervised, Supervisor
 from whyoom.observe.supervisor.surroundings import Surroundings
@@ -51,41 +41,31 @@ POOLS = re.compile(r"host|shm|cuda:[0-9]+")
 
 
 def run(
-    command: CommandArgument = None,
+    command: common.CommandArgument = None,
     out: OutOption = None,
     json: JsonOption = None,
     markdown: MarkdownOption = None,
     html: HtmlOption = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after N training steps.")] = None,
-    duration: Annotated[
-        str | None, typer.Option("--for", metavar="DURATION", help="Stop after that long: 90s, 2m, 1h30m.")
-    ] = None,
-    limit: LimitOption = None,
+    steps: common.StepsOption = None,
+    duration: common.DurationOption = None,
+    limit: common.LimitOption = None,
     budget: Annotated[
         list[str] | None,
         typer.Option(metavar="[POOL=]SIZE", help="Exit 3 if the job succeeded but a peak passed SIZE."),
     ] = None,
-    remedy: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help=f"Apply a remedy: {', '.join(REMEDIES)}; or none. Repeatable."),
-    ] = None,
-    gpu: Annotated[
-        str | None,
-        typer.Option(metavar="CARD[:COUNT]", help="Predict on virtual cards: t4, a100-40gb, h100-80gb:8, ..."),
-    ] = None,
-    gpu_memory: GpuMemoryOption = None,
-    sandbox: Annotated[
-        Mechanism | None, typer.Option(help="How --gpu keeps your files from the job. [default: auto]")
-    ] = None,
-    online: Annotated[bool, typer.Option("--online", help="Let a job under --gpu read from the network.")] = False,
+    remedy: common.RemedyOption = None,
+    gpu: common.GpuOption = None,
+    gpu_memory: common.GpuMemoryOption = None,
+    sandbox: common.SandboxOption = None,
+    online: common.OnlineOption = False,
 ) -> int:
     """Run a command as it is, record its memory, and explain it."""
-    card = card_of(gpu, gpu_memory)
+    card = common.card_of(gpu, gpu_memory)
     if card is None:
-        refuse_without_a_card("--sandbox", sandbox)
-        refuse_without_a_card("--online", online)
-    seconds = seconds_of(duration, card) if card or duration is not None else None
-    options = Options(limit_of(limit), steps, seconds, remedies_for(remedy or []))
+        common.refuse_without_a_card("--sandbox", sandbox)
+        common.refuse_without_a_card("--online", online)
+    seconds = common.seconds_of(duration, card) if card or duration is not None else None
+    options = Options(common.limit_of(limit), steps, seconds, remedies_for(remedy or []))
     budgets = [_parse_budget(text) for text in budget or ()]
     files = Files(json, markdown, html).checked(*report_files.named_in(command or []))
     if card:
@@ -139,7 +119,7 @@ def _parse_budget(text: str) -> tuple[str | None, int]:
     pool, equals, size = text.rpartition("=")
     if equals and not POOLS.fullmatch(pool.strip()):
         raise WhyoomError(f"--budget knows no pool {pool!r}; the pools are host, shm, cuda:0, cuda:1 and so on")
-    return pool.strip() or None, size_of("--budget", size)
+    return pool.strip() or None, common.size_of("--budget", size)
 
 
 def _over_budget(report: Report, budgets: list[tuple[str | None, int]]) -> bool:

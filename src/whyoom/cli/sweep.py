@@ -12,8 +12,8 @@ import typer
 
 from whyoom.base.errors import WhyoomError
 from whyoom.base.redaction import redact_code
+from whyoom.cli import options as common
 from whyoom.cli import report_files
-from whyoom.cli.options import CommandArgument, GpuMemoryOption, LimitOption, card_of, limit_of, seconds_of
 from whyoom.cli.output import HtmlOption, JsonOption, MarkdownOption, complain, die_by, publish, save_page
 from whyoom.cli.settings import remedies_for
 from whyoom.experiments.sweep.conduct import Conductor
@@ -40,7 +40,7 @@ _WIPE = "\r\x1b[K"
 
 
 def sweep(
-    command: CommandArgument = None,
+    command: common.CommandArgument = None,
     vary: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=V1,V2", help="The values for {NAME}: a list, or a range like 1..4096. Repeatable."),
@@ -61,18 +61,14 @@ def sweep(
     markdown: MarkdownOption = None,
     html: HtmlOption = None,
     csv: Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Also write the table there.")] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop each trial after N steps.")] = None,
-    duration: Annotated[
-        str | None, typer.Option("--for", metavar="DURATION", help="Stop each trial after that long. [default: 2m]")
-    ] = None,
-    limit: LimitOption = None,
-    gpu: Annotated[
-        str | None, typer.Option(metavar="CARD[:COUNT]", help="Use virtual cards: t4, a100-40gb:{gpus}, ...")
-    ] = None,
-    gpu_memory: GpuMemoryOption = None,
-    remedy: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Apply a remedy. Repeatable.")] = None,
-    sandbox: Annotated[Mechanism, typer.Option(help="How your files are kept from the trials.")] = Mechanism.AUTO,
-    online: Annotated[bool, typer.Option("--online", help="Let the trials read from the network.")] = False,
+    steps: common.StepsOption = None,
+    duration: common.DurationOption = None,
+    limit: common.LimitOption = None,
+    gpu: common.GpuOption = None,
+    gpu_memory: common.GpuMemoryOption = None,
+    remedy: common.RemedyOption = None,
+    sandbox: common.SandboxOption = None,
+    online: common.OnlineOption = False,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on that Ray cluster.")] = None,
 ) -> None:
     """Measure memory over a grid of settings, in sandboxed trials, and explain the table."""
@@ -84,10 +80,12 @@ def sweep(
     remedies = functools.cache(lambda *names: remedies_for([*names]))  # it tells of the project's own only once
 
     def order_for(values: Values) -> Order:
-        card = card_of(gpu and fill(gpu, values), gpu_memory and fill(gpu_memory, values))
+        card = common.card_of(gpu and fill(gpu, values), gpu_memory and fill(gpu_memory, values))
         applied = remedies(*(fill(name, values) for name in remedy or ()))
-        options = Options(limit_of(limit and fill(limit, values)), steps, seconds_of(duration, card), applied)
-        spec = Spec(template.command_for(values), options, card, sandbox, online)
+        options = Options(
+            common.limit_of(limit and fill(limit, values)), steps, common.seconds_of(duration, card), applied
+        )
+        spec = Spec(template.command_for(values), options, card, sandbox or Mechanism.AUTO, online)
         return Order(spec, template.environment_for(values), template.secrets_for(values), folder.working_folder())
 
     ends = [Axis(axis.name, [axis.text(0), axis.text(-1)]) if axis is searched else axis for axis in axes]

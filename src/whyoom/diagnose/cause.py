@@ -1,12 +1,17 @@
-"""What each file in `causes` declares."""
+"""What each file in `causes` declares, and the names that it needs for that."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.finding import Finding, Kind
+from whyoom.diagnose.change import Change, remedy, setting
+from whyoom.diagnose.evidence.pool import Evidence
+from whyoom.diagnose.evidence.text import TextEvidence
+from whyoom.diagnose.finding import Figures, Finding, Holder, Kind, need, unless_bounded
 from whyoom.record.shows import Shows
+
+__all__ = ["Cause", "Change", "Evidence", "Figures", "Finding", "Holder", "Shows", "TextEvidence"]
+__all__ += ["need", "remedy", "setting", "unless_bounded"]
 
 Test = Callable[[Any], Iterator[Finding]]
 SomeTest = TypeVar("SomeTest", bound=Test)

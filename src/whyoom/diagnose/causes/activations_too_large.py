@@ -13,18 +13,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, need
 from whyoom.diagnose.evidence import autocast
 from whyoom.diagnose.evidence.demand import USABLE, Demand, demand_of, size_of
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, need
 from whyoom.ledger.modules import Module, models_of
 from whyoom.libraries.torch import RECOMPUTING
 from whyoom.record.events import Pass
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 from whyoom.record.terms import FORWARD
 
 LEAST_SHARE = 0.15  # of the demand

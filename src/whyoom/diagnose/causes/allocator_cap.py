@@ -7,14 +7,9 @@ Cure: Raise the fraction.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 from whyoom.libraries.known import BY_NAME
 from whyoom.libraries.torch import PYTORCH
-from whyoom.record.shows import Shows
 
 _IN_SETTINGS = "`per_process_memory_fraction` in the allocator's settings"
 CAUSE = Cause(__name__, "environment", [Change("raise-the-cap", (PYTORCH.pool_limit,))])

@@ -13,15 +13,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.diagnose.evidence.culprits import binding_line
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.sites import Place
 from whyoom.libraries.known import LIBRARIES
-from whyoom.record.shows import Shows
 
 _LOADERS = [file for library in LIBRARIES for file in library.loads_files_in]
 LEAST_MAPPED = 0.9  # of a holder, for it to be a file that was mapped and not read

@@ -11,12 +11,8 @@ Cure: Pad to a few fixed shapes.
 from collections.abc import Iterator
 from statistics import StatisticsError, correlation
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.diagnose.evidence.heap import gradual_growth
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
-from whyoom.record.shows import Shows
 
 LEAST_PROGRAMS = 16  # a few buckets, for training and for evaluation, are the cure and not the fault
 IN_STEP = 0.9

@@ -11,12 +11,8 @@ Cure: One flat array.
 from collections.abc import Iterator
 
 from whyoom.base.units import MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.diagnose.evidence.culprits import choose
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
-from whyoom.record.shows import Shows
 
 COPIED_ANYWAY = 8 * MIB  # by any forked Python: the interpreter's and the libraries' own objects
 SLACK = 1.5  # a page is copied whole, with whatever lies between the objects

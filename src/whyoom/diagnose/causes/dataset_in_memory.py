@@ -14,14 +14,10 @@ from collections.abc import Iterator
 from math import prod
 
 from whyoom.base.units import MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.diagnose.evidence.culprits import filling_line
-from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.samples import Data, data_sets
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.moment import Part
-from whyoom.record.shows import Shows
 
 # Of the peak. To read from disk costs speed, so it must save more than a narrower type must.
 LEAST_SIZE, LEAST_SHARE, LEAST_SHARE_IF_FREE = 256 * MIB, 0.5, 0.25

@@ -11,15 +11,10 @@ Cure: Compute the loss inside the module; or use `DistributedDataParallel`.
 from collections.abc import Iterator
 
 from whyoom.base.units import GIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 from whyoom.diagnose.evidence.balance import LARGEST_CONTEXT
-from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.table import LOPSIDED, jobs_on
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.gpu_process import GpuProcess
-from whyoom.record.shows import Shows
 from whyoom.record.terms import OPTIMIZER
 
 _WORKING = ("activations", "temporaries", "inputs")

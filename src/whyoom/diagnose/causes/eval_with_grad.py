@@ -11,17 +11,13 @@ Cure: `torch.no_grad()`.
 from collections.abc import Iterator
 from heapq import nlargest
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.diagnose.evidence.gathering import gathered
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.ledger.process import Process
 from whyoom.ledger.sites import Place
 from whyoom.record.events import Block, Pass
-from whyoom.record.shows import Shows
 from whyoom.record.terms import FORWARD, LOSS
 
 WORKING_BLOCKS = 2  # even without a graph, a layer's input and output are alive together

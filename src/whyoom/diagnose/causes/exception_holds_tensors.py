@@ -10,12 +10,8 @@ Cure: Keep the message only.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.diagnose.evidence.culprits import kept_by
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
-from whyoom.record.shows import Shows
 
 CAUSE = Cause(__name__, "waste", [Change("keep-the-message")], is_a_leak=True)
 

@@ -13,14 +13,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from whyoom.base.units import MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy, setting
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy, setting
 from whyoom.diagnose.evidence.balance import SOME_CACHE
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.libraries.torch import PYTORCH
-from whyoom.record.shows import Shows
 
 LEAST_SHARE = 0.1  # of the card; a few per cent are cached in any full allocator
 LEAST_STRANDED, LEAST_STRANDED_SHARE = 256 * MIB, 0.25  # of what is reserved, in a job that did not run out

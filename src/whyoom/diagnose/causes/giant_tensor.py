@@ -14,18 +14,13 @@ from dataclasses import replace
 from math import ceil, prod
 
 from whyoom.base.units import GIB, MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, need
 from whyoom.diagnose.evidence.demand import Demand, demand_of, size_of
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, need
 from whyoom.ledger.sites import Place
 from whyoom.libraries import transformers
 from whyoom.libraries.torch import ATTENTION
 from whyoom.record.events import Block
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 from whyoom.record.terms import OPTIMIZER
 
 LEAST_SHARE = 0.2  # of the room

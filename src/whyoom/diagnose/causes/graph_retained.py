@@ -12,16 +12,13 @@ Cure: `.item()`, `.detach()`.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.diagnose.evidence.culprits import kept_by
 from whyoom.diagnose.evidence.gathering import gathered
-from whyoom.diagnose.evidence.pool import Evidence, growth
-from whyoom.diagnose.finding import Figures, Finding
+from whyoom.diagnose.evidence.pool import growth
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Pass
-from whyoom.record.shows import Shows
 from whyoom.record.terms import FORWARD, LOSS
 
 LEAST_STEPS = 3  # this step's graph and the last one's are both alive in most loops

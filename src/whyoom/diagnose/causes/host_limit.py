@@ -10,12 +10,7 @@ Cure: Raise the limit.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
-from whyoom.record.shows import Shows
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 
 MOST_OF_MACHINE = 0.95  # a limit above this is the machine's in all but name
 NEAR_THE_LIMIT = 0.8

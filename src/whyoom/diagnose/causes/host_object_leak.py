@@ -11,17 +11,13 @@ Cure: Close or drop them.
 from collections import Counter
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, remedy, unless_bounded
 from whyoom.diagnose.evidence.culprits import choose
 from whyoom.diagnose.evidence.heap import Heap, gradual_growth
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder, unless_bounded
 from whyoom.ledger.moment import Part
 from whyoom.ledger.sites import Place
 from whyoom.ledger.trend import in_floors
 from whyoom.record.events import Block, Collection
-from whyoom.record.shows import Shows
 from whyoom.record.terms import FIGURES, OBJECTS
 
 OTHER_GROWTH = {"compile-cache-growth", "run-ahead"}

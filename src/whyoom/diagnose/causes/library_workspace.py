@@ -11,14 +11,10 @@ Cure: `CUDNN_CONV_WSCAP_DBG`; `channels_last`; `cudnn.benchmark = False`.
 from collections.abc import Iterator
 
 from whyoom.base.units import MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Finding
+from whyoom.diagnose.cause import Cause, Change, Evidence, Finding, Shows
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.libraries.torch import CONVOLUTION
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 LEAST_SIZE, LEAST_SHARE = 512 * MIB, 0.25  # up to a sixth is usual, and buys speed
 CAUSE = Cause(__name__, "waste", [Change("cap-the-workspace")])

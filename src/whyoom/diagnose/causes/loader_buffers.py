@@ -13,16 +13,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, remedy
 from whyoom.diagnose.evidence.culprits import kept_by
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.process import Process
 from whyoom.libraries.torch import DATA_LOADER
 from whyoom.record.events import Block, Queue
-from whyoom.record.shows import Shows
 
 ENOUGH_BATCHES = 4  # two workers at the default depth, which nobody would call wasteful
 LEAN_BATCHES = 2

@@ -11,11 +11,7 @@ Cure: `--remedy malloc-tuning`.
 from collections.abc import Iterator
 
 from whyoom.base.units import MIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import remedy
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
-from whyoom.record.shows import Shows
+from whyoom.diagnose.cause import Cause, Evidence, Figures, Finding, Shows, remedy
 
 # A third of the peak is usual for a healthy job on the CPU, and returning it costs speed.
 LEAST_SIZE, LEAST_SHARE, LEAST_SHARE_WHEN_IT_RAN_OUT = 512 * MIB, 0.5, 0.25

@@ -10,14 +10,9 @@ Cure: A fused optimizer, 8-bit state, bfloat16, sharding, adapters.
 from collections.abc import Iterator
 from math import ceil
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, need
 from whyoom.diagnose.evidence.demand import Demand, demand_of, in_float32, size_of
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, need
 from whyoom.libraries.torch import SHARDED_MODULES
-from whyoom.record.shows import Shows
 from whyoom.record.terms import LOAD
 
 LEAST_SHARE = 0.5  # of the demand without its batch; otherwise the card is full of something else

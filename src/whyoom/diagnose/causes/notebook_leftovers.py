@@ -12,12 +12,8 @@ Cure: `%xdel _3` or `%reset -f out`; for the traceback, raise a small error and 
 from collections import Counter
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.ledger.claims import Held
-from whyoom.record.shows import Shows
 from whyoom.record.terms import LAST_TRACEBACK, NOTEBOOK
 
 LEAST_LISTED = 0.03

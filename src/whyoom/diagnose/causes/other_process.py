@@ -9,16 +9,11 @@ import re
 from collections.abc import Iterator
 
 from whyoom.base.units import GIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 from whyoom.diagnose.evidence.balance import LARGEST_CONTEXT, LISTED_OTHERS
-from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.table import jobs_on, unlisted
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.driver import LAG
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 LEAST_SHARE = 0.1  # of the card; a desktop takes a few per cent of any
 TINY_POOL = GIB  # no card that TensorFlow supports gives less when it is idle

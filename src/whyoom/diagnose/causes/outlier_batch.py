@@ -11,13 +11,9 @@ Cure: Cap the length; batch by tokens.
 from collections.abc import Iterator
 from statistics import median_low
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Pass
-from whyoom.record.shows import Shows
 
 LEAST_PASSES = 5
 LEAST_RATIO = 2  # of its input to the usual one

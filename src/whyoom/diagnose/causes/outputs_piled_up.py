@@ -15,18 +15,14 @@ from heapq import nlargest
 
 from msgspec.structs import replace
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, TextEvidence, unless_bounded
 from whyoom.diagnose.evidence.collectors import callers, has_made, options
 from whyoom.diagnose.evidence.culprits import filling_line
 from whyoom.diagnose.evidence.gathering import gathered
 from whyoom.diagnose.evidence.piles import LEAST_PASSES, Pile, piles_in
-from whyoom.diagnose.evidence.pool import Evidence, Growth, growth
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, Holder, unless_bounded
+from whyoom.diagnose.evidence.pool import Growth, growth
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Block, Holding
-from whyoom.record.shows import Shows
 
 COPY_TOLERANCE = 0.2  # of a pile's size; it may have grown by a batch since it was joined
 _JOINS = re.compile(r"\b(cat|concat|concatenate|[hv]?stack)\(")

@@ -11,18 +11,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 from whyoom.diagnose.evidence.culprits import kept_by
-from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.samples import Data, data_sets
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.moment import Part
 from whyoom.ledger.sites import Place
 from whyoom.libraries.torch import LAYERS
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 from whyoom.record.terms import MALLOC
 
 ALIKE = 0.5  # ranks do not load in step, so one may be this far behind another

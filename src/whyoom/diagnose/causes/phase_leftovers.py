@@ -11,16 +11,11 @@ Cure: `del`, `zero_grad()`; or `--remedy release-between-phases`.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, TextEvidence, remedy
 from whyoom.diagnose.evidence.culprits import binding_line
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.ledger.moment import Part
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 from whyoom.record.terms import BACKWARD, FORWARD, LOSS
 
 MOST_STEPS = 2  # what was gathered over more steps is no leftover of the last

@@ -10,13 +10,8 @@ Cure: Pin less, or in sizes that are powers of two.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, TextEvidence
 from whyoom.diagnose.evidence.culprits import filling_line
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
-from whyoom.record.shows import Shows
 
 LEAST_SHARE = 0.25  # of what is pinned
 CAUSE = Cause(__name__, "waste", [Change("pin-less")])

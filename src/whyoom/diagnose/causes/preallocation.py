@@ -9,17 +9,12 @@ Cure: `--remedy grow-on-demand`.
 
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy, setting
-from whyoom.diagnose.evidence.pool import Evidence
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy, setting
 from whyoom.diagnose.evidence.table import jobs_on
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.libraries.known import BY_PACKAGE, LIBRARIES
 from whyoom.libraries.library import Library
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 LEAST_RESERVED = 0.3  # of the card, in the allocator's very first request
 MOST_USED = 0.5

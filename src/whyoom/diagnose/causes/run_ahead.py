@@ -10,13 +10,9 @@ Cure: Wait in each step; or `--remedy bound-queue`.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, remedy
 from whyoom.libraries.known import BY_PACKAGE
 from whyoom.record.events import Block
-from whyoom.record.shows import Shows
 
 LEAST_PASSES, WORKING_PASSES = 6, 2
 MOST_LEFT = 0.5  # of the queue, for a later moment to show that it has drained

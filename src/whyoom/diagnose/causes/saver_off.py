@@ -11,13 +11,9 @@ Cure: `model.train()`; pass the flag on.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Checkpointing
-from whyoom.record.shows import Shows
 from whyoom.record.terms import FORWARD
 
 _AMBIGUOUS = ("use_checkpoint", "use_checkpointing")  # these may mean a file of weights

@@ -10,12 +10,7 @@ Cure: Enlarge it.
 from collections.abc import Iterator
 
 from whyoom.base.units import GIB
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
-from whyoom.record.shows import Shows
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy
 
 MARGIN = 1.5
 CAUSE = Cause(__name__, "environment", [Change("larger-shm")])

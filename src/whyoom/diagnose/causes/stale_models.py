@@ -11,16 +11,12 @@ Cure: Keep the score, and save the weights to disk.
 from collections import Counter
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows
 from whyoom.diagnose.evidence.culprits import filling_line
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import OWNERS, Held
 from whyoom.ledger.moment import Part
 from whyoom.record.events import Block, Weights
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 LEAST_MODELS = 2  # one may be the best so far, or the start of a second stage
 _STATE = ("parameter", "gradient", "optimizer")

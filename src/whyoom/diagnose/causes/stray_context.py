@@ -12,18 +12,13 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import median
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence
 from whyoom.diagnose.evidence.balance import LARGEST_CONTEXT, LEAST_CONTEXT, LISTED_OTHERS
-from whyoom.diagnose.evidence.pool import Evidence
 from whyoom.diagnose.evidence.table import LOPSIDED, jobs_on
-from whyoom.diagnose.evidence.text import TextEvidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.ledger.driver import LAG
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 CAUSE = Cause(__name__, "waste", [Change("set-the-device")])
 

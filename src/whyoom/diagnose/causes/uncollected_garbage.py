@@ -12,16 +12,12 @@ Cure: Break the cycle; or `--remedy paced-gc`.
 from collections import Counter
 from collections.abc import Iterator
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change, remedy
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, remedy
 from whyoom.diagnose.evidence.culprits import binding_line
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding, Holder
 from whyoom.ledger.claims import Held
 from whyoom.libraries.known import BY_NAME
 from whyoom.record.events import Finalized
 from whyoom.record.messages import Certainty
-from whyoom.record.shows import Shows
 
 LEAST_REPEATS = 8
 CAUSE = Cause(__name__, "waste", [remedy("paced-gc")])

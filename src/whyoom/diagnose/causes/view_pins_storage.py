@@ -10,13 +10,9 @@ Cure: `.clone()`, `.copy()`.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from whyoom.diagnose.cause import Cause
-from whyoom.diagnose.change import Change
+from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows
 from whyoom.diagnose.evidence.culprits import kept_by
-from whyoom.diagnose.evidence.pool import Evidence
-from whyoom.diagnose.finding import Figures, Finding
 from whyoom.libraries.torch import PYTORCH
-from whyoom.record.shows import Shows
 
 MOST_VIEWED = 0.5
 CAUSE = Cause(__name__, "waste", [Change("copy-views", method="clone")], is_a_leak=True)

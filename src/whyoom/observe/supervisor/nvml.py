@@ -32,10 +32,8 @@ class Gpus:
         self._highest: dict[str, int] = {}
         self._cards: list[tuple[Any, str, str]] = []
         self._before_launch: dict[str, CardUsage] = {}
-        with (
-            contextlib.suppress(Exception),
-            _keeping_descriptors_from_the_job(),
-        ):  # the job starts whatever happens
+        # The job starts whatever happens.
+        with contextlib.suppress(Exception), _keeping_descriptors_from_the_job():
             if library:
                 pynvml.nvmlLib = ctypes.CDLL(str(library))
             pynvml.nvmlInit()

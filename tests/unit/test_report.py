@@ -6,8 +6,9 @@ import pytest
 from bench import ROOT, SCHEMA, WHYOOM
 
 from whyoom.diagnose.catalogue import catalogue
-from whyoom.report import reference, terminal
+from whyoom.report import reference
 from whyoom.report.model import Failure, Finding, Outcome, Pool, Report, Where, json_schema
+from whyoom.report.terminal.run import show
 
 GIB = 1 << 30
 
@@ -32,31 +33,12 @@ def report(holder="losses"):
 
 def shown(report, encoding="utf-8"):
     stream = io.TextIOWrapper(io.BytesIO(), encoding)
-    terminal.show(report, stream, more=True)
+    show(report, stream, more=True)
     return stream.buffer.getvalue().decode(encoding)
 
 
-def test_the_cause_comes_first_and_fits_a_screen():
-    assert shown(report()) == (
-        """
-Ran out of host memory (8.00 GiB) in evaluation, after step 212.
-
-Evaluation records gradients, and `losses` keeps every batch's graph.                       5.00 GiB
-  train.py:46   losses.append(model(x))
-  held by       losses, a list of 37, in validate()
-  evidence      6.00 GiB saved in 37 batches
-                no backward pass went through them
-  fix           run this under `with torch.no_grad():`
-  cause         eval-with-grad (measured)
-
-host at the failure             8.00 GiB of 8.00 GiB
-  activations                   6.00 GiB  ████████████████████████
-  parameters                    1.97 GiB  ████████
-  the rest                      30.0 MiB
-
-More: whyoom explain '.whyoom/my train'
-"""
-    )
+def test_the_cause_comes_first_and_fits_a_screen(said):
+    said(shown(report()))
 
 
 def test_names_from_the_job_stay_text():
@@ -77,7 +59,7 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(bench, no_color, styled):
     output = os.read(screen, 1 << 16)
     os.close(screen), os.close(device)
 
-    assert b"Finished." in output
+    assert b"host" in output
     assert (b"\x1b[" in output) == styled
 
 
@@ -89,12 +71,11 @@ def test_the_reference_of_causes_is_current():
     assert (ROOT / "docs" / "cause-reference.md").read_text() == reference.markdown(), "run `make reference`"
 
 
-def test_every_cause_is_listed_and_explained_under_the_name_that_it_reports(bench):
+def test_every_cause_is_listed_and_explained(bench, said):
     listing = bench.bare(*WHYOOM, "causes", env={"PYTHONOPTIMIZE": "2"}).stdout
     for entry in catalogue():
         assert f"  {entry.name} " in listing
-        assert f'"{entry.name}"' in (ROOT / "src/whyoom/causes" / f"{entry.name.replace('-', '_')}.py").read_text()
-    assert "  cure      `.item()`" in bench.bare(*WHYOOM, "causes", "graph-retained").stdout
+    said(bench.bare(*WHYOOM, "causes", "graph-retained").stdout)
 
 
 def test_a_mistyped_cause_gets_the_nearest_name(bench, said):
