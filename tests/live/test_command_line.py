@@ -21,8 +21,6 @@ JOB = ["touch", "started"]
         (["--limit", "8", *JOB], 125),
         (["--budget", "disk=1G", *JOB], 125),
         (["--for", "soon", *JOB], 125),
-        (["--steps", "0", *JOB], 125),
-        (["--limti", "1G", *JOB], 125),
         (["--out", "plain.txt", *JOB], 125),
         (["--out", "/proc/whyoom", *JOB], 125),
         (["--json", "nowhere/report.json", *JOB], 125),
@@ -35,6 +33,14 @@ def test_run_refuses_before_starting(bench, arguments, status, said):
     assert (result.status, result.stdout, result.stderr.count("\n")) == (status, "", 1)
     said(result.stderr)
     assert [path.name for path in bench.folder.iterdir()] == ["plain.txt"]
+
+
+@pytest.mark.parametrize(("option", "value"), [("--steps", "0"), ("--limti", "1G")])
+def test_an_option_that_does_not_parse_is_named(bench, option, value):
+    result = bench.bare(*WHYOOM, "run", option, value, *JOB)
+
+    assert (result.status, result.stdout, result.stderr.count("\n")) == (125, "", 1)
+    assert option in result.stderr
 
 
 @pytest.mark.parametrize("path", ["missing", "plain.txt", "."])

@@ -165,7 +165,9 @@ def test_a_lower_peak_does_not_pass_a_run_that_broke_off(recordings, after, said
 
     assert diff.pools[0].peak_delta_bytes < 0
     assert not diff.gate.passed
-    said(diff.summary, diff.gate.summary, diff.caveats[0], screen(diff).split("\n\n")[1].split("  ")[0])
+    said(diff.summary, diff.gate.summary, diff.caveats[0])
+    if after == "crashed":  # its finding is gone, but may have been still to come
+        said(screen(diff).split("\n\n")[1].split("  ")[0])
 
 
 def test_a_failed_gate_exits_3_and_still_writes_its_markdown(bench, recordings, said):

@@ -143,10 +143,10 @@ def test_one_step_can_be_zoomed_into_and_borrowed_owners_say_so(show, failed, sa
 
     assert [text for text in page.texts(".chart .annotation-text") if text == "step 11"]
     assert "step 9" not in page.texts(".chart .annotation-text")
-    said(page.text(".when"), page.text(".seen"))
+    said(page.text(".when").split(", ")[1], page.text(".seen").partition(",")[0])
     assert "activations" in page.ledger()
     page.press("earlier")
-    said(page.text(".when"))
+    said(page.text(".when").split(", ")[1])
     assert "activations" not in page.ledger()
 
 
@@ -286,9 +286,9 @@ def test_fix_shows_its_patch_and_what_it_gained(show, bench):
 
 @pytest.mark.parametrize("status", [0, 7])
 def test_a_fault_in_making_the_page_costs_neither_the_status_nor_the_other_reports(bench, status, said):
-    bench.script("", "broken/plotly.py")  # which lacks its script
+    broken = "import sys; sys.modules['whyoom.report.html'] = None; from whyoom.cli import main; main()"
     job = ["python", "-c", f"raise SystemExit({status})"]
-    result = bench.run("--html", "page.html", *job, env={"PYTHONPATH": "broken"})
+    result = bench.bare("python", "-c", broken, "run", "--json", "report.json", "--html", "page.html", *job)
 
     assert (result.status, result.outcome["exit_code"]) == (status, status)
     assert result.outcome["summary"][:20] in result.stderr

@@ -61,7 +61,7 @@ def test_a_recording_in_progress_shows_its_growth_and_finding_as_they_appear(tmp
 
 
 @pytest.mark.parametrize(("rows", "columns", "env"), [(24, 100, {}), (6, 40, {"PYTHONIOENCODING": "ascii"})])
-def test_a_process_is_shown_with_its_name_as_text(bench, rows, columns, env, said):
+def test_a_process_is_shown_with_its_name_as_text(bench, rows, columns, env):
     grows = "print(flush=True); input(); kept = b'x' * (200 << 20); input()"
     with bench.start("python", bench.script(grows, "j.py").name, "[red]\x1b[2J") as job:
         job.stdout.readline()
@@ -73,7 +73,7 @@ def test_a_process_is_shown_with_its_name_as_text(bench, rows, columns, env, sai
         job.communicate("\n")
 
     assert "[red]?[2J" in screen
-    said(after.splitlines()[0])
+    assert str(job.pid) in after
 
 
 def test_a_recording_whose_supervisor_was_killed_is_not_watched_for_ever(bench, said):

@@ -9,7 +9,11 @@ _PASSING = {
     r"/tmp/[^\s:;,]*(?=/[^/\s]+)": "TMP",
     rf"\b{re.escape(socket.gethostname())}\b": "NODE",
 }
-_MEASURED = {r"[\d.,]*\d ([KMGT]i)?B\b": "SIZE", r"(?<![\w-])\d([\d.,:]*\d)?": "N"}
+_MEASURED = {
+    r"\.whyoom/[\w-]+": "RECORDING",
+    r"[\d.,]*\d ([KMGT]i)?B\b": "SIZE",
+    r"(?<!\w)(?<!\w-)\d([\d.,:]*\d)?": "N",
+}
 
 
 def steady(words, with_figures):
