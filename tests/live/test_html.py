@@ -9,7 +9,6 @@ import pytest
 from bench import JOBS, MIB, WHYOOM, Bench, cuda_python, marked_line
 from pages import Page
 from torch_snapshots import Allocator, pprof, stack
-from words import complaints
 
 from whyoom.base.cards import CARDS
 from whyoom.base.units import format_size
@@ -288,11 +287,12 @@ def test_fix_shows_its_patch_and_what_it_gained(show, bench):
 def test_a_fault_in_making_the_page_costs_neither_the_status_nor_the_other_reports(bench, status, said):
     broken = "import sys; sys.modules['whyoom.report.html'] = None; from whyoom.cli import main; main()"
     job = ["python", "-c", f"raise SystemExit({status})"]
-    result = bench.bare("python", "-c", broken, "run", "--json", "report.json", "--html", "page.html", *job)
+    process = bench.start("python", "-c", broken, "run", "--json", "report.json", "--html", "page.html", *job)
+    stderr, outcome = process.communicate()[1], json.loads((bench.folder / "report.json").read_text())["outcome"]
 
-    assert (result.status, result.outcome["exit_code"]) == (status, status)
-    assert result.outcome["summary"][:20] in result.stderr
-    said(complaints(result))
+    assert (process.returncode, outcome["exit_code"]) == (status, status)
+    assert outcome["summary"][:20] in stderr
+    said(stderr.splitlines()[-1].partition("ModuleNotFoundError")[0])
 
 
 def test_without_the_option_nothing_of_the_page_is_imported(bench, faulty):

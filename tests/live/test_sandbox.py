@@ -168,7 +168,7 @@ def test_without_a_sandbox_that_can_protect_them_the_job_is_not_started(bench, s
 
         allowed = bench.run("--gpu", "t4", "--sandbox", "none", *overwrite)
         assert file.read_text() == "rubbish\n"
-            said(allowed.report["notes"][0])
+        said(allowed.report["notes"][0])
 
 
 def test_a_mount_inside_the_working_folder_is_protected_too(bench):
