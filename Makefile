@@ -28,7 +28,8 @@ test: setup
 	$(BIN)/pytest $(SIDE_BY_SIDE) $(addprefix --ignore=,$(ALONE) tests/frameworks)
 
 test-slow: setup
-	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow tests/live
+	tests/frameworks/install
+	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow
 
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
 snapshots: $(VENV)/.whyoom

@@ -6,8 +6,12 @@ from cases import CASES, FOUNDING_PROBLEMS
 from evidence import assert_found_again, causes_under
 from runtimes import EXAMPLES, runtime
 
+_SLOW = ("pytensor.phases", "mxnet.records")
 
-@pytest.mark.parametrize("name", FOUNDING_PROBLEMS)
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in _SLOW else name for name in FOUNDING_PROBLEMS]
+)
 def test_the_cause_is_named_and_its_remedy_sheds_the_waste(bench, name):
     *_, cause, remedy = FOUNDING_PROBLEMS[name]
     fixed = CASES[f"{name}.cured"].run(bench)  # first, because Theano compiles once
@@ -24,6 +28,7 @@ def test_a_cause_is_found_again(bench, cause):
     assert_found_again(bench, cause)
 
 
+@pytest.mark.slow
 def test_a_larger_budget_leaves_a_longer_queue_in_mxnet(bench):
     remedies = ("bound-queue", "bound-queue:budget=1GiB")
     short, long = (CASES["mxnet.queue"].under("--remedy", remedy).run(bench) for remedy in remedies)

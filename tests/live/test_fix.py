@@ -62,6 +62,7 @@ def test_a_patch_is_measured_without_touching_a_file_and_git_takes_it(bench, sit
     assert module.read_text() == original.replace("spectrum[0]", "spectrum[0].copy()")
 
 
+@pytest.mark.slow
 def test_a_job_that_ran_out_survives_with_two_cures_which_are_offered_and_not_applied(bench, said):
     script = bench.script("""
         import torch
@@ -162,6 +163,7 @@ def test_a_patch_that_changes_the_results_is_dropped_even_with_apply(bench, said
     assert "`.copy()`" in result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_a_patch_that_changes_only_a_saved_array_is_dropped(bench, situation, said):
     prefix, options = SITUATIONS[situation]

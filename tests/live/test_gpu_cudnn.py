@@ -105,6 +105,7 @@ def test_a_job_that_runs_out_only_in_the_gap_of_a_workspace_fits(bench, said):
     assert bench.explain(".whyoom").report["prediction"] == prediction
 
 
+@pytest.mark.slow
 def test_recurrent_layers_and_the_ctc_loss(bench):
     script = bench.script(
         MEASURING

@@ -22,5 +22,6 @@ def test_a_verdict_is_reached_again(bench, name):
     assert len(live.report["prediction"]["failed_operators"]) == len(stored.prediction["failed_operators"])
 
 
+@pytest.mark.slow
 def test_pinned_memory_is_shared_as_the_drivers_is(bench):
     assert CASES["gpu.pinned_outputs"].run(bench).printed >= 800 * 1024

@@ -57,6 +57,7 @@ def test_the_ledger_goes_from_the_drivers_figure_down_to_modules(bench, machine_
     assert modules["net.encoder[1]"]["activations"] == 128 * MIB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", ["host pids", "N/A"])
 def test_where_nvml_hides_the_job_the_others_count_as_they_were_at_launch(
     bench, machine_with_cards, neighbour, hidden, said

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from bench import JOBS, cuda_python
 
 CUDA = JOBS / "cuda"
@@ -35,6 +36,7 @@ def test_placeholders_are_finite_take_upper_bounds_and_are_listed_where_they_ste
     assert "len(scores[scores > 1])  # shape  (a shape)" in result.stderr
 
 
+@pytest.mark.slow
 def test_following_values_changes_no_allocation(bench, machine_with_cards):
     script = bench.script("""
         import itertools, json, torch

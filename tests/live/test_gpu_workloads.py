@@ -52,6 +52,7 @@ def test_kernels_that_are_compiled_on_the_way_run_and_inductor_saves_its_memory(
     assert result.printed["compiled"] < 0.6 * result.printed["eager"]
 
 
+@pytest.mark.slow
 def test_data_parallel_keeps_values_on_each_thread_and_loads_its_first_card_most(bench):
     result = fitted(bench.predict("t4:2", CUDA / "replicas.py"))
 

@@ -92,6 +92,7 @@ def test_the_hugging_face_trainer_shows_its_steps_and_phases(bench):
     assert phases == ["load", *["train"] * 6, *["evaluate"] * 3, *["train"] * 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spike", "stage"),
     [

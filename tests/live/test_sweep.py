@@ -150,6 +150,7 @@ def test_a_cell_is_not_reused_once_anything_that_the_job_read_has_changed(bench,
     assert reused == [False, True, False, False, False, False, False]
 
 
+@pytest.mark.slow
 def test_steps_do_not_hide_what_piles_up_over_an_epoch(bench, said):
     job = """
         import sys, torch

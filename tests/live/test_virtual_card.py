@@ -18,7 +18,7 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
         ),
         pytest.param(["classifier.py", "--amp"], {}, 3, id="amp", marks=pytest.mark.slow),
         pytest.param(["classifier.py", "--checkpoint"], {}, 3, id="checkpointing", marks=pytest.mark.slow),
-        pytest.param(["classifier.py", "--pinned"], {}, 3, id="pinned"),
+        pytest.param(["classifier.py", "--pinned"], {}, 3, id="pinned", marks=pytest.mark.slow),
         pytest.param(["classifier.py"], EXPANDABLE, 3, id="expandable", marks=pytest.mark.slow),
         pytest.param(["trainer.py"], {}, 4, id="trainer"),
         pytest.param(["lit.py"], {}, 4, id="lightning", marks=pytest.mark.slow),

@@ -265,41 +265,38 @@ def one_segment(**fields):
 
 WHOLE, DEEP = pickle.dumps(training().snapshot()), 300_000
 REFUSED = {
-    "truncated": (WHOLE[: len(WHOLE) // 2], "cut short"),
-    "other data": (pickle.dumps({"loss": [1.0]}), "other data"),
-    "a set": (pickle.dumps({1, 2}), "other data"),
-    "a checkpoint": (checkpoint(), "checkpoint from torch.save"),
-    "no memory taken": (pickle.dumps({"segments": [], "device_traces": [[]]}), "nothing in it"),
-    "a huge string": (b"\x80\x04X" + struct.pack("<I", 4 * GIB - 1) + b"x.", "the limit"),
-    "huge bytes": (b"\x80\x04\x8e" + struct.pack("<Q", 1 << 60) + b"x.", "other data"),
-    "a huge frame": (b"\x80\x04\x95" + struct.pack("<Q", 1 << 60) + b"]", "cut short"),
-    "a huge memo index": (b"\x80\x04]r\xff\xff\xff\x7f" + b"N" * 20 + b".", "damaged"),
-    "an extension": (b"\x80\x04\x82\x01.", "nothing in it was run"),
-    "a key of nested tuples": (b"\x80\x04})" + b"\x85" * DEEP + b"Ns.", "other data"),
-    "nested lists": (b"\x80\x04" + b"]" * DEEP + b"a" * (DEEP - 1) + b".", "other data"),
-    "nested lists without end": (b"\x80\x04" + b"]" * 8 * MIB, "too deeply nested"),
-    "packed filler": (gzip.compress(b"\x80\x04" + b"N" * 32 * MIB, 1), "too many"),
-    "nested JSON": (b'{"segments":' + b"[" * DEEP, "nested too deeply"),
-    "truncated JSON": (b'{"segments": [{"device"', "truncated JSON"),
-    "one trace many times": (
-        pickle.dumps({"segments": [], "device_traces": [[{"action": "alloc"}] * 1000] * 1000}),
-        "several places",
-    ),
-    "a far device": (one_segment(device=10**9), "the limit"),
-    "a negative size": (one_segment(total_size=-1), "`total_size` is not a number"),
-    "blocks beyond their segment": (one_segment(blocks=[{"size": GIB, "state": "inactive"}]), "smaller than"),
-    "a truncated profile": (pprof(ARRAYS)[:-3], "truncated profile"),
-    "a profile of time": (pprof(ARRAYS, [("samples", "count"), ("cpu", "nanoseconds")]), "not of JAX's"),
-    "a profile without arrays": (pprof(ARRAYS[-1:]), "no arrays"),
-    "a packed profile": (gzip.compress(pprof(ARRAYS) + bytes(20 * MIB), 1), "the limit"),
+    "truncated": WHOLE[: len(WHOLE) // 2],
+    "other data": pickle.dumps({"loss": [1.0]}),
+    "a set": pickle.dumps({1, 2}),
+    "a checkpoint": checkpoint(),
+    "no memory taken": pickle.dumps({"segments": [], "device_traces": [[]]}),
+    "a huge string": b"\x80\x04X" + struct.pack("<I", 4 * GIB - 1) + b"x.",
+    "huge bytes": b"\x80\x04\x8e" + struct.pack("<Q", 1 << 60) + b"x.",
+    "a huge frame": b"\x80\x04\x95" + struct.pack("<Q", 1 << 60) + b"]",
+    "a huge memo index": b"\x80\x04]r\xff\xff\xff\x7f" + b"N" * 20 + b".",
+    "an extension": b"\x80\x04\x82\x01.",
+    "a key of nested tuples": b"\x80\x04})" + b"\x85" * DEEP + b"Ns.",
+    "nested lists": b"\x80\x04" + b"]" * DEEP + b"a" * (DEEP - 1) + b".",
+    "nested lists without end": b"\x80\x04" + b"]" * 8 * MIB,
+    "packed filler": gzip.compress(b"\x80\x04" + b"N" * 32 * MIB, 1),
+    "nested JSON": b'{"segments":' + b"[" * DEEP,
+    "truncated JSON": b'{"segments": [{"device"',
+    "one trace many times": pickle.dumps({"segments": [], "device_traces": [[{"action": "alloc"}] * 1000] * 1000}),
+    "a far device": one_segment(device=10**9),
+    "a negative size": one_segment(total_size=-1),
+    "blocks beyond their segment": one_segment(blocks=[{"size": GIB, "state": "inactive"}]),
+    "a truncated profile": pprof(ARRAYS)[:-3],
+    "a profile of time": pprof(ARRAYS, [("samples", "count"), ("cpu", "nanoseconds")]),
+    "a profile without arrays": pprof(ARRAYS[-1:]),
+    "a packed profile": gzip.compress(pprof(ARRAYS) + bytes(20 * MIB), 1),
 }
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_a_file_that_cannot_be_read_gets_its_reason_at_once(name):
-    (data, reason), start = REFUSED[name], time.process_time()
+def test_a_file_that_cannot_be_read_gets_its_reason_at_once(name, said):
+    start = time.process_time()
 
-    assert reason in refusal(data)
+    said(refusal(REFUSED[name]))
     assert time.process_time() - start < 3
 
 
