@@ -123,7 +123,7 @@ def test_a_look_leaves_no_garbage_of_its_own(bench, python):
     assert (result.stdout, result.causes) == ("0\n", ["view-pins-storage"])
 
 
-def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, python, said):
+def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, python):
     script = bench.script("""
         import numpy
 
@@ -132,7 +132,7 @@ def test_what_was_loaded_is_named_even_if_the_next_statement_is_fatal(bench, pyt
     """)
     result = bench.run("--limit", "400MiB", python, script)
 
-    said(result.outcome["summary"])
+    assert result.outcome["ran_out_of"] == "host"
     assert holders(result)["narrow"]["bytes"] == pytest.approx(100 << 20, rel=0.01)
 
 
