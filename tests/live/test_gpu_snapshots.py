@@ -4,10 +4,6 @@ import pytest
 from bench import GIB, JOBS, MIB, Bench, cuda_python, marked_line
 from torch_snapshots import explained
 
-from whyoom.base.cards import CARDS
-from whyoom.record.events import VirtualCard
-from whyoom.trial.card import VirtualCards
-
 JOB = JOBS / "cuda" / "snapshots.py"
 WEIGHTS = 6 * 1025 * 1024 * 4
 CHURNED = ["churned", "midway", "expandable", "both_kinds_of_segment", "unsplit", "rounded_up", "two_cards"]
@@ -18,8 +14,7 @@ HEALTHY = ["healthy", "healthy_midway", "no_trace", "ring_buffer", "micro_batche
 def scene(tmp_path_factory):
     """Gives a scene's report, once its peaks have proved to be the allocator's own."""
     bench = Bench(tmp_path_factory.mktemp("scenes"))
-    cards = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 4 * GIB, CARDS["t4"].context, 2))
-    bench.environment = cards.environment(bench.environment)
+    bench.install_cards(tmp_path_factory.mktemp("cards"), 4 * GIB, 2)
     counts = bench.bare(cuda_python(), JOB).printed
 
     def report_of(name, exact=True):

@@ -10,15 +10,13 @@ from bench import JOBS, MIB, WHYOOM, Bench, cuda_python, marked_line
 from pages import Page
 from torch_snapshots import Allocator, pprof, stack
 
-from whyoom.base.cards import CARDS
 from whyoom.base.units import format_size
 from whyoom.ledger.points import borrow, sight, thinned
 from whyoom.observe.supervisor import recorder
 from whyoom.observe.supervisor.folder import Folders
 from whyoom.record import journal, reader
-from whyoom.record.events import Sample, Usage, VirtualCard
+from whyoom.record.events import Sample, Usage
 from whyoom.report.html.owners import OWNERS
-from whyoom.trial.card import VirtualCards
 
 pytest_plugins = ["pages"]
 
@@ -60,8 +58,7 @@ def faulty(tmp_path_factory):
 def failed(tmp_path_factory):
     """On a card that whyoom takes for a real one, so that the job is run only once."""
     bench = Bench(tmp_path_factory.mktemp("failed"))
-    cards = VirtualCards(tmp_path_factory.mktemp("cards"), VirtualCard("t4", 1024 * MIB, CARDS["t4"].context))
-    bench.environment = cards.environment(bench.environment)
+    bench.install_cards(tmp_path_factory.mktemp("cards"), 1024 * MIB)
     script = bench.script(TRAINS_AND_FRAGMENTS)
     return bench.folder, bench.run("--html", "page.html", cuda_python(), script, "--cuda")
 

@@ -1,4 +1,4 @@
-"""What an input can show. A cause states which of these it needs, and no other code asks what kind an input is."""
+"""What an input can show. A cause states which of these it needs, and never asks what kind an input is."""
 
 from enum import Flag, auto
 

@@ -52,7 +52,7 @@ class PassLog:
 
     def close(self, last: Pass) -> None:
         last.top, last.devices = guest.top(True), guest.device_counts(True)
-        on_devices = sum(memoryview(last.devices).cast("Q")[_TOP::_COUNTS]) if last.devices else 0
+        on_devices = _top_of_all(last.devices)
         if last.top > self._highest * HIGHER or on_devices > self._highest_on_devices * HIGHER:
             self._highest = max(self._highest, last.top)
             self._highest_on_devices = max(self._highest_on_devices, on_devices)
@@ -65,8 +65,7 @@ class PassLog:
 
     def highest(self) -> tuple[int, int]:
         """The most live bytes so far, on the host and on the devices."""
-        counts = guest.device_counts(False)
-        on_devices = sum(memoryview(counts).cast("Q")[_TOP::_COUNTS]) if counts else 0
+        on_devices = _top_of_all(guest.device_counts(False))
         return max(self._highest, guest.top(False)), max(self._highest_on_devices, on_devices)
 
     def write(self, recorded: Pass, keep: str = "tail") -> None:
@@ -79,3 +78,7 @@ class PassLog:
             words = memoryview(recorded.devices).cast("Q").tolist()
             event["devices"] = [words[start + _FLOOR : start + _COUNTS] for start in range(0, len(words), _COUNTS)]
         self._context.write(event, keep)
+
+
+def _top_of_all(device_counts: bytes) -> int:
+    return sum(memoryview(device_counts).cast("Q")[_TOP::_COUNTS]) if device_counts else 0
