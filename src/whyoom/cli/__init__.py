@@ -13,8 +13,8 @@ from whyoom.observe.supervisor import inherited
 
 BAD_INPUT, OWN_ERROR_IN_RUN = 2, 125  # `run` passes on the job's status, so its own must be a rare one
 
-VERBS = ("run", "fix", "sweep", "watch", "explain", "diff", "causes")
-_WITH_A_COMMAND = ("run", "fix", "sweep")
+VERBS = ("run", "fit", "fix", "sweep", "watch", "explain", "diff", "causes")
+_WITH_A_COMMAND = ("run", "fit", "fix", "sweep")
 
 
 def _show_version(wanted: bool) -> None:

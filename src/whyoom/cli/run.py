@@ -25,6 +25,7 @@ from whyoom.cli.output import (
     die_by,
 )
 from whyoom.cli.settings import remedies_for
+from whyoom.cures import plan as plans
 from whyoom.ledger.run import Run
 from whyoom.observe.supervisor import folder, launch
 from whyoom.observe.supervisor.supervise import Options, Supervised, Supervisor
@@ -36,7 +37,7 @@ from whyoom.trial.runner import run_trial, supervise
 from whyoom.trial.sandbox.choice import Mechanism
 from whyoom.trial.spec import Spec
 
-OVER_BUDGET = 3
+OVER_BUDGET, REFUSED = 3, 125
 POOLS = re.compile(r"host|shm|cuda:[0-9]+")
 
 
@@ -54,6 +55,7 @@ def run(
         typer.Option(metavar="[POOL=]SIZE", help="Exit 3 if the job succeeded but a peak passed SIZE."),
     ] = None,
     remedy: common.RemedyOption = None,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Apply a plan from `whyoom fit`.")] = None,
     gpu: common.GpuOption = None,
     gpu_memory: common.GpuMemoryOption = None,
     sandbox: common.SandboxOption = None,
@@ -65,9 +67,13 @@ def run(
         common.refuse_without_a_card("--sandbox", sandbox)
         common.refuse_without_a_card("--online", online)
     seconds = common.seconds_of(duration, card) if card or duration is not None else None
-    options = Options(common.limit_of(limit), steps, seconds, remedies_for(remedy or []))
+    options = Options(
+        common.limit_of(limit), steps, seconds, remedies_for(remedy or []), tuple(plans.read(plan)) if plan else ()
+    )
+    if options.for_the_probe:
+        launch.require_the_probe(launch.resolve(command or []))
     budgets = [_parse_budget(text) for text in budget or ()]
-    files = Files(json, markdown, html).checked(*report_files.named_in(command or []))
+    files = Files(json, markdown, html).checked(*filter(None, [plan]), *report_files.named_in(command or []))
     if card:
         job = run_trial(Spec(command or [], options, card, sandbox or Mechanism.AUTO, online), out, complain).job
     else:
@@ -78,6 +84,11 @@ def run(
     try:
         recorded = Run(job.read())
         report = build_and_quote(recorded, job.folders.recording)
+        if recorded.unapplied:
+            complain(f"cannot use the plan {plan}: {recorded.unapplied}")
+            status = REFUSED
+            deliver(report, None, files, more=True)
+            return status
         _deliver(report, files, recorded.launch.task)
         if succeeded and _over_budget(report, budgets):
             status = OVER_BUDGET

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Part
-from whyoom.record.events import Block
+from whyoom.record.events import Block, Model
 
 MOST_OF_THE_MODEL = 0.4  # a module with more is shown by its parts, unless they are all alike
 
@@ -62,6 +62,15 @@ def models_of(part: Part) -> list[Module]:
             found.blocks.append((block, owner))
             found = found.parent
     return [module for module in by_id.values() if module.parent is None]
+
+
+def names_of(models: list[Model]) -> dict[int, str]:
+    """By the modules' ids."""
+    by_id: dict[int, Module] = {}
+    for model in sorted(models, key=lambda model: -len(model.modules)):
+        for entry in model.modules:
+            by_id.setdefault(entry.id, Module(_joined(by_id.get(entry.parent), entry.name), entry.type))
+    return {number: module.name for number, module in by_id.items()}
 
 
 def largest_parts(models: list[Module]) -> list[Module]:

@@ -9,6 +9,7 @@ from whyoom.ledger import ending
 from whyoom.ledger.gpu import Gpu, Refused, gpus_of
 from whyoom.ledger.moment import Moment, account
 from whyoom.ledger.named_phases import named_phase
+from whyoom.ledger.planned import unapplied
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.ledger.trial import failed_operators
@@ -50,6 +51,7 @@ class Run:
         self.ending = ending.judge(self.launch, self.end, self.samples, self.processes, self.gpus, last_total)
         if said := supervisor.last(Said):
             self.ending = ending.with_the_jobs_word(self.ending, said.message, self.processes, self.gpus)
+        self.unapplied = unapplied(recording, self.ending.status == "finished" and not self.cut_off_by)
 
         self.peak: Moment | None = None
         self.failure: Moment | None = None

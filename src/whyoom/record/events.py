@@ -79,6 +79,7 @@ class Launch(Event):
     steps: Natural | None = None
     remedies: list[str] = []
     remedy_parameters: dict[str, dict[str, Natural]] = {}
+    plan: list[str] = []  # each change that the probe is to apply, as its lever and its target
     watched: Natural | None = None  # the pid of a job that whyoom did not start
     block: bool = False  # whether only a block of code was recorded, from within a process that was already running
     card: VirtualCard | None = None
@@ -637,6 +638,14 @@ class Rank(Event):
 Trouble = Literal["gpu", "gpu-driver", "gpu-library", "pool", "host", "shm", "bus", "killed"]
 
 
+class Planned(Event):
+    """A change of the launch's plan, by its index, was applied. With a `refusal`, it stopped the job."""
+
+    change: Natural
+    refusal: str | None = None
+    is_missing: bool = False  # the job lacks its target
+
+
 class Exit(Event):
     """The interpreter is ending. `raised` is the `error`, and then those that led to it."""
 
@@ -693,4 +702,5 @@ AnyEvent = (
     | Weights
     | Checkpointing
     | Course
+    | Planned
 )

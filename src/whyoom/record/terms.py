@@ -50,3 +50,22 @@ def cell_name(number: int) -> str:
 
 def at_line(file: str, line: int) -> str:
     return f"{file}, line {line}" if file.startswith("In [") and file.endswith("]") else f"{file}:{line}"
+
+
+TRACE_SUFFIX = ".trace.json"
+DRAWS = "it draws random numbers, as dropout does"  # the one objection to pieces that a plan may overrule
+
+LEAST_QUANTIZED = 4096  # elements; a plan leaves the state of smaller parameters, such as biases, as it is
+LEAST_OFFLOADED = 1 << 20  # a plan moves no smaller tensor to the host, as the copy would cost more than it saves
+
+
+def keeps_the_last_batch(
+    samples: int | None, batch: int, pieces: int, ranks: int, drops: bool, is_a_mean: bool
+) -> bool:
+    """Whether an epoch ends with the same samples, weighed the same, when each batch is taken in pieces."""
+    left, piece = (samples or 0) % (batch * ranks), batch // pieces * ranks
+    if drops:
+        return left < piece
+    if ranks > 1:  # the last batch is filled up with samples from the start
+        return left == 0
+    return not is_a_mean or left % piece == 0

@@ -59,6 +59,10 @@ class Enclosure(Surroundings):
             variables = {**variables, "TORCHINDUCTOR_CACHE_DIR": str(self._cards.folder / "inductor")}
         if spec.lean:
             variables = {**variables, "CUDNN_CONV_WSCAP_DBG": "0"}
+        if spec.traced and spec.bottomless:
+            variables = {**variables, "WHYOOM_TRACE": "1"}
+        if spec.eager:
+            variables = {**variables, "TORCH_COMPILE_DISABLE": "1"}
         return self.sandbox.environment(self._cards.environment(variables))
 
     def enter(self) -> None:

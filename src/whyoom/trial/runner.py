@@ -70,10 +70,9 @@ def run_trial(spec: Spec, out: Path | None, tell: Callable[[str], object], inspe
     # Not for a job that adapts to refusals: one that probes for its largest batch would never stop.
     if first is None or first.ending.ran_out_of != "gpu" or first.survived or first.card_failed:
         return trial
-    if spec.mechanism is Mechanism.NONE:
+    if spec.mechanism is Mechanism.NONE or spec.bottomless:
         return trial
-    spare = int(min(procfs.sizes("/proc/meminfo")["MemAvailable"], first.launch.capacity) * SHARE_OF_THE_HOST)
-    again = replace(spec, options=replace(spec.options, limit=spec.options.limit or spare), captured=True)
+    again = replace(spec, options=replace(spec.options, limit=spec.options.limit or spare_host(first)), captured=True)
     try:
         tell("it does not fit; running it once more, silently, to measure what it needs")
         further = _run_once(replace(again, bottomless=True), first.folder / NEED).job
@@ -84,6 +83,11 @@ def run_trial(spec: Spec, out: Path | None, tell: Callable[[str], object], inspe
     except WhyoomError as error:
         tell(str(error))
     return trial
+
+
+def spare_host(run: Run) -> int:
+    """How much of the host a further run of that job may take."""
+    return int(min(procfs.sizes("/proc/meminfo")["MemAvailable"], run.launch.capacity) * SHARE_OF_THE_HOST)
 
 
 def _run_once(spec: Spec, out: Path | None, inspect: Inspector | None = None) -> Trial:

@@ -25,6 +25,8 @@ class Spec:
     lists_reads: bool = False  # the paths that it opens are noted
     bottomless: bool = False  # the card refuses nothing
     lean: bool = False  # convolutions get no workspaces
+    traced: bool = False  # where the card refuses nothing, the probe traces the job for `whyoom fit`
+    eager: bool = False  # `torch.compile` does nothing, so that the trace sees each module
 
 
 def default_seconds(card: VirtualCard | None) -> float:

@@ -84,14 +84,18 @@ class Trials:
         self.folder, unused = folder.create(out, launch.resolve(spec.command))
         unused.rmdir()  # each trial has a recording of its own in there
 
-    def measure(self, name: str, doing: str, treatment: Treatment, bounds: Bounds) -> Measured:
+    def measure(
+        self, name: str, doing: str, treatment: Treatment, bounds: Bounds, spec: Spec | None = None
+    ) -> Measured:
+        """`spec` is for a trial that differs from the others in more than its treatment."""
         if signal := pending_interruption():
             raise Interrupted(signal)
         self._count += 1
         self._tell(f"trial {self._count}: {doing}")
-        remedies = {**self.spec.options.remedies, **{name: {} for name in treatment.remedies}}
-        options = replace(self.spec.options, steps=bounds.steps, seconds=bounds.seconds, remedies=remedies)
-        spec, results = replace(self.spec, options=options, edits=treatment.edits), Results()
+        spec = spec or self.spec
+        remedies = {**spec.options.remedies, **{name: {} for name in treatment.remedies}}
+        options = replace(spec.options, steps=bounds.steps, seconds=bounds.seconds, remedies=remedies)
+        spec, results = replace(spec, options=options, edits=treatment.edits), Results()
 
         def inspect(job: Supervised, output: Path, written: dict[Path, Path]) -> None:
             results.cut_short = _CUT_SHORT.get(Run(job.read()).ending.status)

@@ -237,6 +237,7 @@ void note_device_change(int device, uint64_t address, int64_t change, uint64_t l
     if (change >= (int64_t)LEAST_DEVICE_BLOCK)
         add(device, address, (uint64_t)change, purpose);
     count(device, live - devices[device].workspaces, reserved);
+    trace_change(device, address, change, live - devices[device].workspaces);
     tap_consider_rise(change > 0 && tap.device_live >= tap.device_rise_bar);
     tap_leave();
     if (change > 0)

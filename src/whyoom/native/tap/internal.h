@@ -43,6 +43,7 @@ void note_small(int64_t change);
 void note_refusal(size_t size);
 void note_pinned_allocation(void *address, size_t size), note_pinned_release(void *address), note_pinned_refusal(size_t size);
 
+void trace_change(int device, uint64_t address, int64_t size, uint64_t live);
 void note_device_change(int device, uint64_t address, int64_t change, uint64_t live, uint64_t reserved, const struct purpose *);
 void note_workspace_change(int device, int64_t change, uint64_t live, uint64_t reserved, const struct purpose *);
 void note_device_refusal(int device, uint64_t size, uint64_t live, uint64_t reserved, const struct purpose *);

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from whyoom import native
 from whyoom.base.errors import CannotStart, WhyoomError
+from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.observe.remedies import parameters_of, settings, spelled
 from whyoom.observe.supervisor import tap
 from whyoom.record.events import Launch
@@ -40,6 +41,15 @@ def resolve(command: list[str]) -> list[str]:
     raise CannotStart(f"{first}: command not found", NOT_FOUND)
 
 
+def require_the_probe(command: list[str]) -> None:
+    """For a plan, which must not go unapplied."""
+    library = Path(native.FOLDER, tap.LIBRARY)
+    if not library.exists() or ":" in str(library):
+        raise WhyoomError("a plan needs whyoom's native part, built with a C compiler under a path without a colon")
+    if flag := flag_against_the_probe(command):
+        raise WhyoomError(f"Python's {flag} keeps the probe out, which applies the plan")
+
+
 def environment(folder: Path, launch: Launch) -> tuple[dict[str, str], list[str]]:
     """The job's environment, with notices of what was overridden in it and what will go unseen."""
     variables, notices = _observed(folder, launch)
@@ -55,6 +65,8 @@ def _observed(folder: Path, launch: Launch) -> tuple[dict[str, str], list[str]]:
     variables, library = dict(os.environ), Path(native.FOLDER, tap.LIBRARY)
     remedies = [spelled(name, parameters_of(name, launch.remedy_parameters.get(name, {}))) for name in launch.remedies]
     variables.update(WHYOOM_STEPS=str(launch.steps or 0), WHYOOM_REMEDIES=",".join(remedies))
+    for name in ("WHYOOM_PLAN", "WHYOOM_TRACE"):  # of a whyoom that started this one
+        variables.pop(name, None)
     if launch.remedies:
         variables["WHYOOM_CAPACITY"] = str(launch.capacity)
     if not library.exists():

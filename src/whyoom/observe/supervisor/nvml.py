@@ -34,9 +34,7 @@ class Gpus:
         self._before_launch: dict[str, CardUsage] = {}
         # The job starts whatever happens.
         with contextlib.suppress(Exception), _keeping_descriptors_from_the_job():
-            if library:
-                pynvml.nvmlLib = ctypes.CDLL(str(library))
-            pynvml.nvmlInit()
+            _load(library)
             self._cards = list(_identified(_handles()))
             self._before_launch = {usage.uuid: usage for usage in self._read()}
         if not self._before_launch:
@@ -61,15 +59,36 @@ class Gpus:
         self._last = in_use
 
     def _read(self) -> list[CardUsage]:
-        cards = []
-        for handle, uuid, name in self._cards:
-            with contextlib.suppress(pynvml.NVMLError):  # as from a card that has fallen off the bus
-                # The job allocates between these calls, and the difference must not pass for another's memory.
-                (total, before), processes, (_, after) = _memory(handle), _processes(handle), _memory(handle)
-                own = {pid: used for pid, used in processes.items() if pid in self._pids}
-                others = {pid: used for pid, used in processes.items() if pid not in own}
-                cards.append(CardUsage(uuid, name, total, min(before, after), own, others))
-        return cards
+        return _usage(self._cards, self._pids)
+
+
+def cards_now() -> list[CardUsage]:
+    """The machine's real ones."""
+    try:
+        with _keeping_descriptors_from_the_job():
+            _load(None)
+            return _usage(list(_identified(_handles())), set())
+    except (OSError, pynvml.NVMLError):
+        return []
+
+
+def _load(library: Path | None) -> None:
+    """One process may try a job on virtual cards and on real ones in turn."""
+    pynvml.nvmlLib = ctypes.CDLL(str(library)) if library else None
+    pynvml._nvmlGetFunctionPointer_cache.clear()
+    pynvml.nvmlInit()
+
+
+def _usage(cards: list[tuple[Any, str, str]], pids: set[int]) -> list[CardUsage]:
+    found = []
+    for handle, uuid, name in cards:
+        with contextlib.suppress(pynvml.NVMLError):  # as from a card that has fallen off the bus
+            # The job allocates between these calls, and the difference must not pass for another's memory.
+            (total, before), processes, (_, after) = _memory(handle), _processes(handle), _memory(handle)
+            own = {pid: used for pid, used in processes.items() if pid in pids}
+            others = {pid: used for pid, used in processes.items() if pid not in own}
+            found.append(CardUsage(uuid, name, total, min(before, after), own, others))
+    return found
 
 
 def _handles() -> Iterator[Any]:

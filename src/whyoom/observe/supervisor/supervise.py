@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Literal
 
 from whyoom.base.errors import WhyoomError
-from whyoom.observe.remedies import Remedies
+from whyoom.base.redaction import redact_code
+from whyoom.observe.remedies import Remedies, parse_remedies
 from whyoom.observe.supervisor import cgroup, folder, inherited, last_words, launch, signals, stderr
 from whyoom.observe.supervisor.folder import Folders
 from whyoom.observe.supervisor.nvml import Gpus
@@ -21,6 +22,7 @@ from whyoom.observe.supervisor.surroundings import Surroundings
 from whyoom.observe.supervisor.tree import Tree
 from whyoom.record import reader
 from whyoom.record.events import End, Notice, Sample
+from whyoom.record.plan import Change, Remedy, for_the_probe
 from whyoom.record.writer import Writer
 
 PRUNE_INTERVAL = 10.0
@@ -35,6 +37,11 @@ class Options:
     steps: int | None = None
     seconds: float | None = None
     remedies: Remedies = field(default_factory=dict)
+    plan: tuple[Change, ...] = ()
+
+    @property
+    def for_the_probe(self) -> list[Change]:
+        return [change for change in self.plan if not isinstance(change, Remedy)]
 
 
 @dataclass
@@ -64,8 +71,13 @@ class Supervisor:
         self._tree, self._cgroup = Tree(), cgroup.find()
         self._launch = describe_launch(command, self._cgroup)
         self._launch.limit_bytes, self._launch.steps = options.limit, options.steps
-        self._launch.remedies = list(options.remedies)
-        self._launch.remedy_parameters = {name: dict(given) for name, given in options.remedies.items() if given}
+        remedies = {
+            **parse_remedies([each.name for each in options.plan if isinstance(each, Remedy)]),
+            **options.remedies,
+        }
+        self._launch.remedies = list(remedies)
+        self._launch.remedy_parameters = {name: dict(given) for name, given in remedies.items() if given}
+        self._launch.plan = [redact_code(f"{change.lever} {change.target}") for change in options.for_the_probe]
         around.describe(self._launch)
         self.recorder = begin_recording(folders, self._tree, self._launch)
         self._gpus = Gpus(Writer(folders.run), around.nvml)
@@ -85,6 +97,8 @@ class Supervisor:
 
     def _start(self) -> stderr.Listener:
         variables, notices = launch.environment(self._folders.run, self._launch)
+        if changes := self._options.for_the_probe:
+            variables["WHYOOM_PLAN"] = for_the_probe(changes)
         for text in notices:
             self.recorder.write(Notice(text), "head")
         if self._options.limit or self._options.seconds:

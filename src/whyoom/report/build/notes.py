@@ -1,12 +1,12 @@
 """What could not be seen, and why."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from whyoom.base.units import counted, format_size
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
+from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.record.terms import at_line
 
 NOTABLE_SHARE = 0.05  # of the total, for mapped data or for the unexplained
@@ -14,7 +14,6 @@ MUCH_CACHED = 0.3
 NO_STEP_WAS_SEEN = "--steps had no effect, because no step was seen."
 NO_SANDBOX = "There was no sandbox, so each trial may have written to your files."
 _FROM_VALUES = {"ZeroDivisionError", "IndexError", "ValueError", "RuntimeError", "AssertionError", "UnpicklingError"}
-_PYTHON = re.compile(r"(^|/)python[\d.]*$")
 _OF_IMPORTS = {
     "snapshot": (
         "Owners are inferred, since a snapshot has no variables. Nor does it have the CUDA context or other processes. "
@@ -61,6 +60,10 @@ def _of_the_second_run(run: Run) -> Iterator[str]:
 def notes(run: Run) -> Iterator[str]:
     if run.cut_off_by:
         yield f"The recording stopped early ({run.cut_off_by}); the job went on, and its true peak may be higher."
+    if run.unapplied:
+        yield f"The plan was not applied: {run.unapplied}."
+    elif run.launch.plan:
+        yield f"The job ran with a plan: {'; '.join(run.launch.plan)}."
     yield from dict.fromkeys(run.notices)
     moment, end = run.moment, run.end
     if run.launch.imported:
@@ -90,8 +93,8 @@ def notes(run: Run) -> Iterator[str]:
         if not any(process.finalized for process in run.processes):
             yield f"{runtime} ended without a last collection, so what was dead is unknown; try `--remedy paced-gc`."
     elif main and not any(process.looks or process.exit for process in run.processes) and not run.notices:
-        flags = {"-I", "-E", "-S"} & set(run.launch.command[1:3]) if _PYTHON.search(run.launch.command[0]) else set()
-        reason = f"Python's {flags.pop()} keeps the probe out" if flags else "No known framework was seen at work"
+        flag = flag_against_the_probe(run.launch.command)
+        reason = f"Python's {flag} keeps the probe out" if flag else "No known framework was seen at work"
         yield f"{reason}, so steps and holders are unknown, and no waste could be looked for."
     if run.launch.block and run.focus and _older_arrays(run.focus) > run.focus.total * NOTABLE_SHARE:
         size = format_size(_older_arrays(run.focus))

@@ -49,7 +49,7 @@ def _measure(run: Run) -> Prediction | None:
     fullest = max(measured.gpus, key=lambda gpu: gpu.peak.total, default=None)
     if fullest is None or run.cut_off_by or run.card_failed:
         return prediction
-    is_sound = _is_representative(measured)
+    is_sound = is_representative(measured)
     prediction.complete = measured.ending.status == "finished" and is_sound
     if prediction.complete and not overflowed:
         prediction.fits = True
@@ -66,7 +66,7 @@ def _measure(run: Run) -> Prediction | None:
     return prediction
 
 
-def _is_representative(trial: Run) -> bool:
+def is_representative(trial: Run) -> bool:
     if "values" in trial.unseen:
         return False
     return not read_lost_indices(trial.processes) and not never_trained(trial.processes)
@@ -90,7 +90,7 @@ def shortfall(run: Run, prediction: Prediction) -> str:
         is_told = run.failed_by_workspaces or (prediction.fits and is_wide)
         return f" Its likely peak is {format_size(needs)} ({format_size(least)} without {spared})." if is_told else ""
     need = run.whole_need
-    cut_short = need is not None and need.ending.status == "stopped" and _is_representative(need)
+    cut_short = need is not None and need.ending.status == "stopped" and is_representative(need)
     if not (prediction.complete or cut_short):
         return f" It needs at least {format_size(least)}."
     names_a_smaller_card = any(CARDS[name].total < needs for name in prediction.large_enough)

@@ -20,7 +20,7 @@ from whyoom.report.html.owners import OWNERS, stacked, without_crumbs
 from whyoom.report.shown import describe_ranks, harmless, short
 
 TEMPLATES = Path(__file__).with_name("templates")
-SCRIPTS = ("charts.js", "timeline.js", "sweep.js", "start.js")
+SCRIPTS = ("charts.js", "timeline.js", "sweep.js", "plans.js", "start.js")
 # Plotly sets styles inline, and paints a heat map as an image.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 # Most of the wait is for Plotly to be parsed, and Chromium would otherwise parse much of it twice.

@@ -72,6 +72,9 @@ class _RunPage(Page):
             hidden = len(report.findings) - len(findings)
             label = counted(hidden, "more finding") if hidden else "More"
             yield Text(harmless(f"{label}: whyoom explain {shlex.quote(report.recording)}"), "dim")
+        if self._brief and report.prediction and report.prediction.fits is False and report.command:
+            card = report.prediction.card + (f":{report.prediction.count}" if report.prediction.count > 1 else "")
+            yield Text(harmless(f"To make it fit: whyoom fit --gpu {card} {shlex.join(report.command)}"), "bold")
 
     def _finding(self, finding: Finding) -> Iterator[Text]:
         fix = finding.fix

@@ -13,7 +13,7 @@ from pathlib import Path
 import jinja2
 import msgspec
 
-from whyoom.base.units import counted, format_duration, format_shape, format_size
+from whyoom.base.units import counted, format_duration, format_shape, format_size, listed
 from whyoom.diagnose import finding as diagnosed
 from whyoom.diagnose.change import Change
 from whyoom.ledger.sites import Place
@@ -32,6 +32,10 @@ class Form(msgspec.Struct, forbid_unknown_fields=True):
 
 def phrase(name: str, /, **figures: object) -> str:
     return _render(table("remarks")["phrases"][name], figures)
+
+
+def of_a_plan(section: str, name: str, /, **figures: object) -> str:
+    return _render(table("plans")[section][name], figures)
 
 
 def worded(found: diagnosed.Finding, where: Where | None, ranks: list[int], **context: object) -> Finding:
@@ -93,12 +97,14 @@ def _sizes(named: Iterable[tuple[str, int]]) -> str:
 
 
 ENVIRONMENT = jinja2.Environment(
-    loader=jinja2.FunctionLoader(lambda name: table("remarks")["phrases"][name]), undefined=_Absent
+    loader=jinja2.FunctionLoader(lambda name: (table("remarks")["phrases"] | table("plans")["parts"])[name]),
+    undefined=_Absent,
 )
 ENVIRONMENT.filters.update(size=format_size, sizes=_sizes, shape=format_shape, counted=counted, line=_line)
 ENVIRONMENT.filters.update(
     number="{:,}".format, percent="{:.0%}".format, duration=format_duration, letting_go=letting_go
 )
+ENVIRONMENT.filters.update(listed=listed)
 _compiled = functools.cache(ENVIRONMENT.from_string)
 
 

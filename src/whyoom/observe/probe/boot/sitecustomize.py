@@ -24,7 +24,22 @@ def _start_probe(count: int) -> None:
         gc.enable()
 
 
+def _start_plan_and_trace() -> None:
+    """These were asked for, so a job that cannot have them does not start."""
+    if "WHYOOM_RECORDING" not in os.environ or "_whyoom" not in sys.modules:
+        return
+    try:
+        if "WHYOOM_TRACE" in os.environ:
+            __import__("_whyoom.observe.probe.trace").observe.probe.trace.install()
+        if "WHYOOM_PLAN" in os.environ:
+            __import__("_whyoom.observe.probe.levers").observe.probe.levers.install()
+    except Exception as error:
+        sys.stderr.write(f"whyoom: the plan could not be applied: {error!r}\n")
+        os._exit(125)
+
+
 _start_probe(gc.get_count()[0])
+_start_plan_and_trace()
 
 # Hand over to the user's own. If there is none, `site` expects just this ImportError.
 _own = sys.modules.pop("sitecustomize")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 
+from ..kernels import watchers
 from . import guesses, shadows
 from .inputs import Inputs, tensors_in
 from .operators import Operator, unobserved
@@ -93,6 +94,8 @@ class Call:
                 self._steering.note_error(self._name, error)
             return None
         with torch._C.DisableTorchFunction(), unobserved():
+            for watcher in watchers:
+                watcher(self._name, self._inputs.named, self._inputs.written or tensors_in([result]), self._outer)
             if self._name == "_local_scalar_dense":
                 return self._read_scalar(result)
             if self._name == "equal":

@@ -1,0 +1,92 @@
+"""Reads a plan's file, and checks all that can be checked before the job starts."""
+
+from importlib.util import decode_source
+from pathlib import Path
+
+import msgspec
+
+from whyoom.base.errors import WhyoomError
+from whyoom.base.units import KIB, format_size
+from whyoom.observe.remedies import parse_remedies
+from whyoom.record.edits import place_of
+from whyoom.record.module_paths import MOST_MODULES
+from whyoom.record.plan import FORMAT, AnyChange, Change, Edit, OnModules, Remedy, for_the_probe
+
+MOST_BYTES = 100 * KIB  # it reaches the job in one variable, for which Linux allows 128 KiB
+LEVERS = [str(kind.__struct_config__.tag) for kind in AnyChange.__args__]
+
+
+class _Plan(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    changes: int | None = None  # shows a file that was cut short between two of them
+    change: list[dict[str, object]] = []
+
+
+def read(file: Path) -> list[Change]:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise WhyoomError(f"it is larger than {format_size(MOST_BYTES)}")
+        changes = _changes_in(msgspec.toml.decode(content.decode("utf-8-sig")))
+        return ready(changes)
+    except OSError as error:
+        reason = error.strerror
+    except UnicodeDecodeError:
+        reason = "it is not UTF-8, which TOML must be"
+    except (msgspec.ValidationError, WhyoomError) as error:
+        reason = str(error)
+    except (msgspec.DecodeError, RecursionError) as error:
+        reason = f"it is not valid TOML: {error}"
+    raise WhyoomError(f"cannot use the plan {file}: {reason}")
+
+
+def ready(changes: list[Change]) -> list[Change]:
+    """With each edit's file found, and without the edits that the user has made since."""
+    found = [_located(change) if isinstance(change, Edit) else change for change in changes]
+    kept = [change for change in found if change]
+    ranges = [each.numbers for change in kept if isinstance(change, OnModules) for each in change.patterns]
+    if sum(map(len, ranges)) > MOST_MODULES or len(for_the_probe(kept).encode()) > MOST_BYTES:
+        raise WhyoomError("it names too many modules")
+    return kept
+
+
+def _changes_in(table: dict[str, object]) -> list[Change]:
+    number = table.get("format")
+    if type(number) is not int or number < 1:
+        raise WhyoomError(f"it lacks the line `format = {FORMAT}`, so it is none of whyoom's")
+    if number > FORMAT:
+        raise WhyoomError(f"it has format {number}; upgrade whyoom to read it")
+    plan = msgspec.convert(table, _Plan)
+    if plan.changes not in (None, len(plan.change)):
+        raise WhyoomError(f"it says `changes = {plan.changes}` and has {len(plan.change)}; was it cut short?")
+    return [_change_of(settings, place) for place, settings in enumerate(plan.change, 1)]
+
+
+def _change_of(settings: dict[str, object], place: int) -> Change:
+    try:
+        if settings.get("lever") not in LEVERS:
+            raise WhyoomError(f"its lever is {settings.get('lever')!r}; the levers are {', '.join(LEVERS)}")
+        change: Change = msgspec.convert(settings, AnyChange)
+        if isinstance(change, Remedy):
+            parse_remedies([change.name], "it")
+        if isinstance(change, OnModules):
+            _ = change.patterns
+    except (msgspec.ValidationError, WhyoomError) as error:
+        raise WhyoomError(f"change {place}: {error}") from None
+    return change
+
+
+def _located(edit: Edit) -> Edit | None:
+    try:
+        file = Path(edit.file).resolve()
+        lines = decode_source(file.read_bytes()).split("\n")
+    except (OSError, SyntaxError, ValueError):
+        raise WhyoomError(f"it edits {edit.file}, which cannot be read from this folder") from None
+    has_the_old = place_of(list(edit.old), edit.line, lines) is not None
+    has_the_new = bool(edit.new) and place_of(list(edit.new), edit.line, lines) is not None
+    if has_the_new and (len(edit.new) > len(edit.old) or not has_the_old):
+        return None
+    if not has_the_old:
+        raise WhyoomError(f"{edit.file} no longer has the lines that it edits; run `whyoom fit` again")
+    return msgspec.structs.replace(edit, file=str(file))

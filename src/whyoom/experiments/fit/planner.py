@@ -1,0 +1,133 @@
+"""Predicts the cheapest plan from one basis, and tries it. A miss corrects the next prediction."""
+
+import os
+from dataclasses import replace
+
+import msgspec
+
+from whyoom.cures.choice import Choice, Key, Limits, Step
+from whyoom.experiments.fit import describe
+from whyoom.experiments.fit.basis import Basis
+from whyoom.experiments.fit.candidate import Candidate
+from whyoom.experiments.fit.lab import Lab, is_filling_up, obstacle_in
+from whyoom.experiments.fit.waste import ALLOCATOR
+from whyoom.experiments.fix.measured import Measured
+from whyoom.observe.remedies import settings
+from whyoom.record.plan import Remedy
+from whyoom.record.terms import ON_THE_HOST
+
+MOST_TRIES = 4
+# As shares of the card: how far under its margin a plan aims, and what is allowed for gaps after a trial ran out.
+AIM, GAPS = 0.005, 0.03
+# A job that fails with a plan most likely fails by the first of these.
+_RISKIEST_FIRST = (
+    *("offload-weights", "batch-in-pieces", "loss-in-pieces", "step-in-backward", "offload-optimizer", "8-bit-state"),
+    *("offload-activations", "recompute", "lean-optimizer", "accumulate", "flag"),
+)
+
+
+class Planner:
+    def __init__(self, lab: Lab, basis: Basis, may_change_results: bool) -> None:
+        self.basis, self._lab = basis, lab
+        ceiling = basis.room - int(basis.setup.card.total * AIM) - basis.untraced
+        self._limits = Limits(ceiling, lab.host // max(1, len(basis.traces)), may_change_results)
+        self._late: set[Key] = set()
+        self._choices: dict[Limits, list[Choice]] = {}
+
+    def predict(self) -> Candidate | None:
+        """The cheapest that should fit."""
+        basis, limits = self.basis, self._limits
+        if basis.chooser is None:
+            return self._candidate([], basis.least) if basis.untraced + limits.ceiling >= basis.least else None
+        is_new = limits not in self._choices
+        if is_new:
+            self._choices[limits] = basis.chooser.choices(limits)
+        candidates = [self._candidate(each.steps, basis.untraced + each.peak) for each in self._choices[limits]]
+        self._lab.considered += candidates if is_new else []
+        return next(iter(candidates), None)
+
+    def find(self) -> Candidate | None:
+        """One that was seen to fit: with the margin, if any was."""
+        tight = None
+        for _ in range(MOST_TRIES):
+            candidate = self.predict() or (None if tight else self._without_the_margin())
+            if candidate is None:
+                break
+            expected, self._lab.pending = candidate.needs, candidate
+            trial = self._try(candidate)
+            self._lab.pending = None
+            if candidate.fits and candidate.needs <= self.basis.room:
+                return candidate
+            tight = candidate if candidate.fits else tight
+            if not self._learn(candidate, trial, expected):
+                break
+        return tight
+
+    def _try(self, candidate: Candidate) -> Measured:
+        trial = self._lab.try_out(candidate)
+        self._lab.considered.append(candidate)
+        if candidate.fits and self._lab.is_real and self.basis.setup == self._lab.setup:
+            candidate.fits = False
+            trial = candidate.trial = self._lab.try_on_the_real_card(candidate.changes)
+            candidate.fits = self._lab.has_fitted(trial)
+        return trial
+
+    def _without_the_margin(self) -> Candidate | None:
+        limits, margin = self._limits, self.basis.setup.card.total - self.basis.room
+        for share in (0.5, 1):
+            self._limits = limits._replace(ceiling=limits.ceiling + int(margin * share))
+            if candidate := self.predict():
+                break
+        self._limits = limits
+        is_repeated = any(each.trial and candidate and each.steps == candidate.steps for each in self._lab.considered)
+        return None if is_repeated else candidate
+
+    def _learn(self, candidate: Candidate, trial: Measured, expected: int) -> bool:
+        """Whether another plan may do better."""
+        limits, total = self._limits, self.basis.setup.card.total
+        if trial.run.ending.ran_out_of in ON_THE_HOST:
+            self._limits = limits._replace(host=limits.host // 2)
+            return True
+        if obstacle := obstacle_in(trial):
+            return self._rule_out(candidate, trial, obstacle)
+        if is_filling_up(trial):
+            self._lab.note("grows")
+            return False
+        miss = max(0, candidate.needs - expected)
+        gaps = int(total * GAPS) if not candidate.fits and candidate.needs < total else 0
+        ceiling = min(limits.ceiling + int(total * AIM) - miss, expected - self.basis.untraced - gaps)
+        self._limits = limits._replace(ceiling=ceiling - int(total * AIM))
+        return True
+
+    def _rule_out(self, candidate: Candidate, trial: Measured, obstacle: str) -> bool:
+        suspects, unapplied = [step for step in candidate.steps if step.keys], trial.run.unapplied
+        if unapplied:
+            step = [step for step in candidate.steps if not isinstance(step.change, Remedy)][unapplied.change]
+            if unapplied.is_missing and step.keys and not step.change.late:
+                self._late.update(step.keys)
+                return True
+            suspects = [step] if step.keys else []
+        suspect = min(suspects, key=lambda step: _RISKIEST_FIRST.index(step.change.lever), default=None)
+        changes = [suspect.change] if suspect and unapplied else candidate.changes
+        self._lab.note("failed", what=describe.in_brief(changes, self.basis), obstacle=obstacle)
+        if suspect:
+            self._limits = self._limits._replace(banned=self._limits.banned.union(suspect.keys))
+        return suspect is not None
+
+    def _candidate(self, steps: list[Step], needs: int) -> Candidate:
+        basis = self.basis
+        steps = [self._in_time(step) for step in steps]
+        is_tight = bool(steps) or basis.least + basis.cached > basis.room
+        if is_tight and basis.traces and not _has_expandable_segments(basis):
+            steps.append(Step(ALLOCATOR, "same", basis.cached, 1.0))
+        return Candidate(basis, (*basis.steps, *steps), needs)
+
+    def _in_time(self, step: Step) -> Step:
+        if self._late.isdisjoint(step.keys):
+            return step
+        return replace(step, change=msgspec.structs.replace(step.change, late=True))
+
+
+def _has_expandable_segments(basis: Basis) -> bool:
+    is_set = all(os.environ.get(each.variable) == each.value for each in settings(ALLOCATOR.name, {}, os.environ))
+    return is_set or ALLOCATOR.name in basis.run.launch.remedies

@@ -1,0 +1,22 @@
+"""The figures and headings of `whyoom fit`, as the terminal and the page both show them."""
+
+from whyoom.base.units import format_size
+from whyoom.report.model.fit import Alternative, Change, Fit
+
+
+def saving(change: Change) -> str:
+    return f"-{format_size(change.saves_bytes)}" if change.saves_bytes else ""
+
+
+def more_time(ratio: float) -> str:
+    return f"{round(100 * (ratio - 1)):+}%"
+
+
+def by_hand(fit: Fit) -> list[str]:
+    return [line for change in fit.changes for line in change.by_hand]
+
+
+def heading(alternative: Alternative, fit: Fit) -> str:
+    if alternative.card != fit.card:
+        return f"On {alternative.card}{', with other results' if alternative.results == 'changed' else ''}"
+    return "If the results may change" if alternative.results == "changed" else "Faster, with a longer plan"
