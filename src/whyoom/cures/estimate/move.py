@@ -1,5 +1,6 @@
 """A move: one lever on one target, with what it would do to the job's memory and time."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -31,6 +32,13 @@ class Move:
 
 def life_of(block: Block, stretch: Stretch, size: int) -> Span:
     return Span(max(block.born, stretch.start), block.died, size)
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    sizes: Counter[tuple[int, int]] = Counter()
+    for begin, end, size in spans:
+        sizes[begin, end] += size
+    return [Span(*moments, size) for moments, size in sizes.items()]
 
 
 def applied(live: list[int], spans: Iterable[Span]) -> list[int]:

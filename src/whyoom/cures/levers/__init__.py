@@ -3,8 +3,10 @@
 The probe has a module of the same name that applies it, and that checks again while the job runs.
 """
 
+from dataclasses import replace
+
 from whyoom.cures.estimate.course import Course
-from whyoom.cures.estimate.move import Move
+from whyoom.cures.estimate.move import Move, merged
 from whyoom.cures.levers import (
     batch_in_pieces,
     eight_bit_state,
@@ -24,4 +26,4 @@ _LEVERS = (
 
 
 def moves_for(course: Course) -> list[Move]:
-    return [move for lever in _LEVERS for move in lever.moves(course)]
+    return [replace(move, spans=merged(move.spans)) for lever in _LEVERS for move in lever.moves(course)]

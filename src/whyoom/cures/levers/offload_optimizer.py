@@ -9,7 +9,7 @@ from whyoom.cures.levers.updates import TEMPORARIES, optimizers_of
 from whyoom.record.plan import OffloadOptimizer
 from whyoom.record.terms import LEAST_OFFLOADED
 
-PERCENTS = (5, 10, 15, *range(20, 101, 10))
+PERCENTS = range(2, 101, 2)
 VISITING = 2  # tensors of state for one parameter
 
 

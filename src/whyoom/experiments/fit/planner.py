@@ -56,6 +56,9 @@ class Planner:
             expected, self._lab.pending = candidate.needs, candidate
             trial = self._try(candidate)
             self._lab.pending = None
+            print(
+                "DEBUG", expected / 2**30, candidate.needs / 2**30, self.basis.room / 2**30, candidate.fits, flush=True
+            )
             if candidate.fits and candidate.needs <= self.basis.room:
                 return candidate
             tight = candidate if candidate.fits else tight

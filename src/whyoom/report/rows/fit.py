@@ -13,7 +13,10 @@ def more_time(ratio: float) -> str:
 
 
 def by_hand(fit: Fit) -> list[str]:
-    return [line for change in fit.changes for line in change.by_hand]
+    lines: list[str] = []
+    for change in fit.changes:
+        lines += [line for line in change.by_hand if not (line.startswith("from ") and line in lines)]
+    return lines
 
 
 def heading(alternative: Alternative, fit: Fit) -> str:

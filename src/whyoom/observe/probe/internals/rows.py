@@ -6,6 +6,7 @@ and not to a tensor. Views then need no rules: their strides tell along which di
 
 from __future__ import annotations
 
+import functools
 import weakref
 
 from ....record.terms import DRAWS
@@ -65,6 +66,9 @@ class Rows(part("utils._python_dispatch").TorchDispatchMode):  # type: ignore[mi
         return known.reason if isinstance(known, Mixed) else "its loss does not weigh each row as the whole batch does"
 
     def __torch_dispatch__(self, operator: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.is_inference_mode_enabled() and _is_composite(operator):  # otherwise autograd has taken it apart
+            with self:
+                return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **(kwargs or {}))
         result = operator(*args, **(kwargs or {}))
         if isinstance(operator, torch._ops.OpOverload):
             named = dict(zip([argument.name for argument in operator._schema.arguments], args), **(kwargs or {}))
@@ -167,6 +171,13 @@ class Rows(part("utils._python_dispatch").TorchDispatchMode):  # type: ignore[mi
     def _mark(self, tensor: Any, state: Any) -> None:
         if state is not None and is_plain(tensor) and not isinstance(self._state(tensor), Mixed):
             self._known[tensor.untyped_storage()] = state
+
+
+def _is_composite(operator: Any) -> bool:
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    if not isinstance(operator, torch._ops.OpOverload) or operator.namespace != "aten":
+        return False
+    return bool(has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU") and not has_kernel("CUDA"))
 
 
 def _of_totals(name: str, named: dict[str, Any], operands: list[tuple[str, Any, Any]]) -> Any:
