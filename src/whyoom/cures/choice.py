@@ -111,6 +111,19 @@ class Chooser:
         distinct = {(frozenset(choice.moves), choice.first): choice for choice in found}
         return sorted(distinct.values(), key=lambda choice: choice.price)
 
+    def peak_under(self, other: Choice) -> int:
+        """If this course had the moves that were chosen for another, where it has such moves."""
+        course = self.course
+        if other.course.repeats > 1:
+            course = with_a_smaller_batch(course, other.course.repeats, accumulates=True)[0]
+        wanted = {move.change for move in other.moves}
+        return Choice(course, [move for move in self._moves_on(course) if move.change in wanted]).peak
+
+    def _moves_on(self, course: Course) -> list[Move]:
+        if course not in self._moves:
+            self._moves[course] = moves_for(course)
+        return self._moves[course]
+
     def _with_smaller_batches(self, limits: Limits) -> Iterator[Choice]:
         for changes, results, pieces, accumulates in smaller_batches(self.course.job):
             if _is_allowed(changes[0], results, limits):
@@ -127,9 +140,7 @@ class Chooser:
         if max(live, default=0) <= limits.ceiling:
             yield start
             return
-        if course not in self._moves:
-            self._moves[course] = moves_for(course)
-        allowed = [move for move in self._moves[course] if _is_allowed(move.change, move.results, limits)]
+        allowed = [move for move in self._moves_on(course) if _is_allowed(move.change, move.results, limits)]
 
         def price(move: Move) -> float:
             return _share(course, move.seconds) + PRICE_OF_A_MOVE + (move.results == "changed") * PRICE_OF_OTHER_RESULTS

@@ -25,7 +25,7 @@ class _Kind(NamedTuple):
 
 _KINDS = (
     _Kind(f"({_RECOMPUTES})$", "same"),
-    _Kind(r"offload", "same"),
+    _Kind(r"^(?!.*ema).*offload", "same"),  # an average of the weights is seldom kept at all
     _Kind(r"xformers|flash_?att|sdpa|liger", "rounding"),
     _Kind(r"attn_implementation", "rounding", ("sdpa",)),
     _Kind(r"8_?bit.*(adam|optim)|(adam|optim).*8_?bit", "changed"),
@@ -53,6 +53,8 @@ def nominees(job: Job, has_bfloat16: bool) -> Iterator[Nominee]:
             wanted = [choice for choice in kind.choices if choice in option.choices]
             if (wanted and option.value not in kind.choices) or (not kind.choices and option.value is False):
                 recomputes = place == 0
+                if recomputes and not any(split.with_gradients for split in job.splits):
+                    continue
                 results = "changed" if recomputes and has_statistics else kind.results  # they are updated twice
                 lowers_precision = bool(re.search("precision|16", kind.name))
                 yield Nominee(_set(option, wanted[0] if wanted else "true"), results, recomputes, lowers_precision)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from whyoom.cures.estimate.course import Call, Course
-from whyoom.cures.estimate.move import Move, Span, life_of
+from whyoom.cures.estimate.move import Move, Span, applied, life_of
 from whyoom.cures.estimate.stretch import Block
 from whyoom.record.plan import LossInPieces
 
 PIECES = (4, 8, 16, 32, 64)
 ELEMENT_BYTES = (2, 4, 8)
 LEAST_SHARE, MOST_SHARE = 0.9, 1.05  # of the logits' size: a shifted copy is smaller, and the allocator rounds up
-BYTES_AT_ONCE = 16  # for each logit of a piece: itself, in float32, its softmax, and their gradients
 PASSES_OVER_THE_WEIGHT = 6  # for each piece: two products read it, and its gradient is written and added
 
 
@@ -23,12 +22,12 @@ def moves(course: Course) -> Iterator[Move]:
             continue
         weights = [block for number in module.numbers for block in calls[0].stretch.with_role("weight", number)]
         weight = max((block.size for block in weights), default=0)
-        spared = [
-            life_of(block, call.stretch, -block.size) for call in calls for block in _logits(call, course.repeats)
-        ]
+        logits = {call: [life_of(b, call.stretch, b.size) for b in _logits(call, course.repeats)] for call in calls}
+        spared = [span._replace(size=-span.size) for spans in logits.values() for span in spans]
+        at_once = max(max(applied([0] * call.stretch.end, spans)) for call, spans in logits.items())
         count = sum(call.stretch.count for call in calls) * course.repeats
         for pieces in PIECES:
-            spans = [*spared, *(span for call in calls for span in _at_work(call, pieces * course.repeats, weight))]
+            spans = [*spared, *(span for call in calls for span in _at_work(call, at_once // pieces, weight))]
             seconds = course.sheet.on_the_card(PASSES_OVER_THE_WEIGHT * weight * (pieces - 1) * count)
             change = LossInPieces(module.model, module.in_a_plan, pieces=pieces)
             yield Move(change, "rounding", spans, seconds, module.covers)
@@ -54,9 +53,8 @@ def _logits(call: Call, pieces: int) -> list[Block]:
     return blocks + [block for block in older if block.size in outliving and not block.role]
 
 
-def _at_work(call: Call, pieces: int, weight: int) -> Iterator[Span]:
+def _at_work(call: Call, piece: int, weight: int) -> Iterator[Span]:
     forward, backward = _forward(call), _backward(call)
-    piece = BYTES_AT_ONCE * call.traced.elements // pieces
     yield Span(forward.start, forward.stop, piece + (weight if backward else 0))
     if backward:
         yield Span(backward.start, backward.start + 1, piece + weight)

@@ -22,16 +22,16 @@ MOST_CONSIDERED = 60
 def report_of(search: Search, file: Path, is_interrupted: bool) -> tuple[Fit, dict[Path, bytes]]:
     """And the plans that it names, which are yet to be written."""
     lab, plans = search.lab, dict[Path, bytes]()
-    best = search.answer or (None if search.is_settled else lab.pending)
-    after = search.as_it_is or (search.answer.trial if search.answer else None)
+    best = search.answer or (None if search.is_settled else lab.best_so_far)
+    after = best.trial if best and best.fits else None
     is_open = bool(search.obstacle) or (is_interrupted and not search.is_settled)
     report = Fit(
         schema=1,
-        fits=True if after else None if is_open else False,
+        fits=True if after or search.as_it_is else None if is_open else False,
         plan=None,
-        time_ratio=best.time_ratio if best else 1.0 if after else None,
+        time_ratio=best.time_ratio if best else 1.0 if search.as_it_is else None,
         before=lab.before.report,
-        after=search.answer.trial.report if search.answer and search.answer.trial else None,
+        after=after.report if after else None,
         changes=_changes(best) if best else [],
         alternatives=[],
         card=lab.setup.name,
@@ -139,7 +139,7 @@ def _considered(search: Search) -> list[Considered]:
 def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
     lab, answer = search.lab, search.answer
     trial = search.as_it_is or (answer.trial if answer else None)
-    if is_interrupted and search.is_settled:
+    if is_interrupted:
         yield of_a_plan("notes", "interrupted")
     if trial and trial.report.outcome.status == "stopped":
         yield of_a_plan("notes", "stopped", steps=trial.report.outcome.steps)

@@ -37,6 +37,7 @@ class Basis:
     trial: Measured
     run: Run  # the traced one
     traces: list[trace.Trace]
+    earlier: "Basis | None" = None  # the same without its last changes
 
     @cached_property
     def course(self) -> Course | None:

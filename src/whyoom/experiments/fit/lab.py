@@ -25,10 +25,11 @@ class Lab:
         self.setup, self.is_real, self.folder = setup, is_real, trials.folder
         self.notes: list[str] = []
         self.considered: list[Candidate] = []
-        self.pending: Candidate | None = None  # whose trial has begun
+        self.best_so_far: Candidate | None = None  # one that fits, or else the one whose trial has begun
         self._trials, self._options = trials, trials.spec.options
         self._bounds = Bounds(self._options.steps, self._options.seconds or SECONDS)
         self._traced: dict[object, Basis | None] = {}
+        self._tried: dict[object, Measured] = {}
         self._is_compiled = False
         self.before = self._measure("plain", "the job as it is", [], setup, traced=True)
         self.host = self._options.limit or spare_host(self.before.run)
@@ -60,7 +61,8 @@ class Lab:
         if basis.course and found.course and basis.course.seconds:
             ratio = found.course.seconds_per_window / basis.course.seconds_per_window
         first = Step(changes[0], results, basis.least - found.least, ratio)
-        return replace(found, steps=(*basis.steps, first, *(Step(change, results, 0, 1.0) for change in changes[1:])))
+        others = [Step(change, results, 0, 1.0) for change in changes[1:]]
+        return replace(found, steps=(*basis.steps, first, *others), earlier=basis)
 
     def trace_on(self, setup: Setup, changes: list[Change], doing: str) -> Basis | None:
         key = setup.name, tuple(changes)
@@ -75,7 +77,10 @@ class Lab:
     def try_out(self, candidate: Candidate) -> Measured:
         setup = candidate.basis.setup
         doing = describe.in_brief(candidate.changes, candidate.basis)
-        trial = self._measure("plan", f"on {setup.name}: {doing}", candidate.changes, setup)
+        key = setup.name, tuple(candidate.changes)
+        if key not in self._tried:
+            self._tried[key] = self._measure("plan", f"on {setup.name}: {doing}", candidate.changes, setup)
+        trial = self._tried[key]
         if trial.report.prediction and trial.report.prediction.least_bytes and not trial.failed:
             candidate.needs = trial.report.prediction.least_bytes
         candidate.trial, candidate.fits = trial, self.has_fitted(trial)

@@ -3,6 +3,7 @@
 import math
 
 from whyoom.cures.choice import PRICE_OF_OTHER_RESULTS
+from whyoom.cures.estimate.course import Course
 from whyoom.cures.levers import flag, precision
 from whyoom.experiments.fit import describe
 from whyoom.experiments.fit.candidate import Candidate
@@ -12,51 +13,58 @@ from whyoom.experiments.fit.waste import LEAST_GAIN
 from whyoom.record.plan import Change, Results
 
 CHEAP = 1.02  # beside a plan that is this fast, a further trial is not worth the wait
+BELOW_RECOMPUTING_ALL = 1.15
 WORTH_OF_AN_OPTION = 0.1  # of a step's time: it needs no plan, and the job's authors have tested it
 MOST_OPTIONS = 6
 
 
-def best_planner(lab: Lab, planner: Planner, may_change_results: bool) -> Planner:
+class OwnOptions:
     """Each change is traced on top of those that were kept."""
-    course, setup = planner.basis.course, planner.basis.setup
-    if course is None:
-        return planner
-    is_lowered = False
-    nominees = flag.nominees(course.job, setup.has_bfloat16)
-    for nominee in [each for each in nominees if may_change_results or each.results != "changed"][:MOST_OPTIONS]:
-        is_a_rival = nominee.recomputes and _recomputes(planner.predict())
-        if (is_a_rival or _is_dear(planner)) and not (nominee.lowers_precision and is_lowered):
-            worth = WORTH_OF_AN_OPTION if is_a_rival else 0.0
-            better = _with(lab, planner, [nominee.flag], nominee.results, worth, may_change_results)
-            is_lowered |= nominee.lowers_precision and better is not planner
-            planner = better
-    if not may_change_results:
-        return planner
-    start = planner
-    for with_weights in (False, True):
-        is_needed = planner.predict() is None if with_weights else _is_dear(planner) and not is_lowered
-        if is_needed and (changes := list(precision.changes(course, setup.has_bfloat16, with_weights))):
-            better = _with(lab, start, [*changes], "changed", 0.0, may_change_results)
-            planner = planner if better is start else better
-    return planner
 
+    def __init__(self, lab: Lab, planner: Planner, may_change_results: bool) -> None:
+        self.best = planner
+        self.slower: Planner | None = None  # with an option that would do, at a higher price
+        self._lab, self._may_change_results = lab, may_change_results
+        self._has_lower_precision = False
+        if course := planner.basis.course:
+            self._weigh_flags(course)
+            if may_change_results:
+                self._weigh_precision(course)
 
-def _with(
-    lab: Lab, planner: Planner, changes: list[Change], results: Results, worth: float, may_change: bool
-) -> Planner:
-    """The better of the two."""
-    basis = lab.trace_with(planner.basis, changes, results)
-    if basis is None:
-        return planner
-    what, step = describe.in_brief(changes, basis), basis.steps[len(planner.basis.steps)]
-    if step.saves < basis.setup.card.total * LEAST_GAIN:
-        lab.note("no-gain", what=what)
-        return planner
-    other = Planner(lab, basis, may_change)
-    if _price(other.predict()) - worth <= _price(planner.predict()):
-        return other
-    lab.note("slower", what=what, saves=step.saves, more=step.time_ratio - 1)
-    return planner
+    def _weigh_flags(self, course: Course) -> None:
+        nominees = flag.nominees(course.job, self.best.basis.setup.has_bfloat16)
+        allowed = [each for each in nominees if self._may_change_results or each.results != "changed"]
+        for nominee in allowed[:MOST_OPTIONS]:
+            is_a_rival = nominee.recomputes and _recomputes(self.best.predict())
+            is_dear = _is_dear(self.best, BELOW_RECOMPUTING_ALL if nominee.recomputes else CHEAP)
+            if (is_a_rival or is_dear) and not (nominee.lowers_precision and self._has_lower_precision):
+                is_kept = self._weigh(self.best, [nominee.flag], nominee.results, WORTH_OF_AN_OPTION * is_a_rival)
+                self._has_lower_precision |= is_kept and nominee.lowers_precision
+
+    def _weigh_precision(self, course: Course) -> None:
+        """The weights keep theirs, unless nothing else will do."""
+        start, has_bfloat16 = self.best, self.best.basis.setup.has_bfloat16
+        if _is_dear(start, CHEAP) and not self._has_lower_precision:
+            self._weigh(start, [*precision.changes(course, has_bfloat16, with_weights=False)], "changed")
+        if self.best.predict() is None:
+            self._weigh(start, [*precision.changes(course, has_bfloat16, with_weights=True)], "changed")
+
+    def _weigh(self, start: Planner, changes: list[Change], results: Results, worth: float = 0.0) -> bool:
+        """Whether they are kept."""
+        basis = self._lab.trace_with(start.basis, changes, results) if changes else None
+        if basis is None:
+            return False
+        other = Planner(self._lab, basis, self._may_change_results)
+        expected = other.predict()
+        if (expected or basis).steps[len(start.basis.steps)].saves < basis.setup.card.total * LEAST_GAIN:
+            self._lab.note("no-gain", what=describe.in_brief(changes, basis))
+        elif _price(expected) - worth <= _price(self.best.predict()):
+            self.best = other
+        elif worth:
+            self.slower = other
+        else:
+            self._lab.note("slower", what=describe.in_brief(changes, basis))
+        return self.best is other
 
 
 def _price(candidate: Candidate | None) -> float:
@@ -65,9 +73,9 @@ def _price(candidate: Candidate | None) -> float:
     return candidate.time_ratio + (candidate.results == "changed") * PRICE_OF_OTHER_RESULTS
 
 
-def _is_dear(planner: Planner) -> bool:
+def _is_dear(planner: Planner, time_ratio: float) -> bool:
     candidate = planner.predict()
-    return candidate is None or candidate.time_ratio > CHEAP
+    return candidate is None or candidate.time_ratio > time_ratio
 
 
 def _recomputes(candidate: Candidate | None) -> bool:

@@ -1,5 +1,6 @@
 """Predicts the cheapest plan from one basis, and tries it. A miss corrects the next prediction."""
 
+import copy
 import os
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from whyoom.record.plan import Remedy
 from whyoom.record.terms import ON_THE_HOST
 
 MOST_TRIES = 4
+FASTER = 0.05  # of a step's time, for another plan to be worth a further trial
 # As shares of the card: how far under its margin a plan aims, and what is allowed for gaps after a trial ran out.
 AIM, GAPS = 0.005, 0.03
 # A job that fails with a plan most likely fails by the first of these.
@@ -32,19 +34,25 @@ class Planner:
         ceiling = basis.room - int(basis.setup.card.total * AIM) - basis.untraced
         self._limits = Limits(ceiling, lab.host // max(1, len(basis.traces)), may_change_results)
         self._late: set[Key] = set()
-        self._choices: dict[Limits, list[Choice]] = {}
+        self._cheapest: dict[Limits, Choice | None] = {}
 
     def predict(self) -> Candidate | None:
         """The cheapest that should fit."""
         basis, limits = self.basis, self._limits
         if basis.chooser is None:
             return self._candidate([], basis.least) if basis.untraced + limits.ceiling >= basis.least else None
-        is_new = limits not in self._choices
-        if is_new:
-            self._choices[limits] = basis.chooser.choices(limits)
-        candidates = [self._candidate(each.steps, basis.untraced + each.peak) for each in self._choices[limits]]
-        self._lab.considered += candidates if is_new else []
-        return next(iter(candidates), None)
+        if limits not in self._cheapest:
+            choices = basis.chooser.choices(limits)
+            self._lab.considered += [self._candidate(each.steps, basis.untraced + each.peak) for each in choices]
+            self._cheapest[limits] = next(iter(choices), None)
+        choice = self._cheapest[limits]
+        return self._with_traced_saving(choice) if choice else None
+
+    def allowing_other_results(self) -> "Planner":
+        """It knows what this one's trials have shown."""
+        planner = copy.copy(self)
+        planner._limits = self._limits._replace(may_change_results=True)
+        return planner
 
     def find(self) -> Candidate | None:
         """One that was seen to fit: with the margin, if any was."""
@@ -53,27 +61,41 @@ class Planner:
             candidate = self.predict() or (None if tight else self._without_the_margin())
             if candidate is None:
                 break
-            expected, self._lab.pending = candidate.needs, candidate
+            expected = candidate.needs
             trial = self._try(candidate)
-            self._lab.pending = None
             print(
                 "DEBUG", expected / 2**30, candidate.needs / 2**30, self.basis.room / 2**30, candidate.fits, flush=True
             )
             if candidate.fits and candidate.needs <= self.basis.room:
-                return candidate
+                return self._relaxed(candidate, expected - candidate.needs)
             tight = candidate if candidate.fits else tight
             if not self._learn(candidate, trial, expected):
                 break
         return tight
 
     def _try(self, candidate: Candidate) -> Measured:
-        trial = self._lab.try_out(candidate)
-        self._lab.considered.append(candidate)
-        if candidate.fits and self._lab.is_real and self.basis.setup == self._lab.setup:
+        lab = self._lab
+        lab.considered.append(candidate)
+        lab.best_so_far = lab.best_so_far if lab.best_so_far and lab.best_so_far.fits else candidate
+        trial = lab.try_out(candidate)
+        if candidate.fits and lab.is_real and self.basis.setup == lab.setup:
             candidate.fits = False
-            trial = candidate.trial = self._lab.try_on_the_real_card(candidate.changes)
-            candidate.fits = self._lab.has_fitted(trial)
+            trial = candidate.trial = lab.try_on_the_real_card(candidate.changes)
+            candidate.fits = lab.has_fitted(trial)
+        if lab.best_so_far is candidate and not candidate.fits:
+            lab.best_so_far = None
         return trial
+
+    def _relaxed(self, fitting: Candidate, spare: int) -> Candidate:
+        """A plan that needed less than was predicted may have cost more time than it had to."""
+        if spare <= 0 or fitting.time_ratio < 1 + FASTER:
+            return fitting
+        limits, self._limits = self._limits, self._limits._replace(ceiling=self._limits.ceiling + spare)
+        faster, self._limits = self.predict(), limits
+        if faster is None or faster.time_ratio > fitting.time_ratio - FASTER:
+            return fitting
+        self._try(faster)
+        return faster if faster.fits and faster.needs <= self.basis.room else fitting
 
     def _without_the_margin(self) -> Candidate | None:
         limits, margin = self._limits, self.basis.setup.card.total - self.basis.room
@@ -116,6 +138,15 @@ class Planner:
         if suspect:
             self._limits = self._limits._replace(banned=self._limits.banned.union(suspect.keys))
         return suspect is not None
+
+    def _with_traced_saving(self, choice: Choice) -> Candidate:
+        """A change may lower the peak only once the plan's others have removed a higher one."""
+        candidate, earlier = self._candidate(choice.steps, self.basis.untraced + choice.peak), self.basis.earlier
+        if earlier and earlier.chooser and choice.moves:
+            steps, last = list(candidate.steps), len(earlier.steps)
+            steps[last] = replace(steps[last], saves=earlier.chooser.peak_under(choice) - choice.peak)
+            candidate.steps = tuple(steps)
+        return candidate
 
     def _candidate(self, steps: list[Step], needs: int) -> Candidate:
         basis = self.basis

@@ -4,12 +4,10 @@ from whyoom.experiments.fit import other_cards
 from whyoom.experiments.fit.basis import Basis
 from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.lab import Lab, is_filling_up, obstacle_in
-from whyoom.experiments.fit.own_options import best_planner
-from whyoom.experiments.fit.planner import Planner
+from whyoom.experiments.fit.own_options import OwnOptions
+from whyoom.experiments.fit.planner import FASTER, Planner
 from whyoom.experiments.fit.waste import without_waste
 from whyoom.experiments.fix.measured import Measured
-
-FASTER = 0.05  # of a step's time, for an alternative to be worth its trial
 
 
 class Search:
@@ -33,11 +31,13 @@ class Search:
             return
         basis = without_waste(self.lab, self.first_basis, self.may_change_results)
         by_levers = Planner(self.lab, basis, self.may_change_results)
-        planner = best_planner(self.lab, by_levers, self.may_change_results)
+        options = OwnOptions(self.lab, by_levers, self.may_change_results)
+        planner = options.best
         self.answer = planner.find() or (by_levers.find() if planner is not by_levers else None)
         self.is_settled = True
         if self.answer:
             self._find_faster(self.answer, by_levers)
+            self._keep(options.slower.find() if options.slower else None)
         elif not any(each.trial and is_filling_up(each.trial) for each in self.lab.considered):
             self._find_others(planner.basis)
 
@@ -54,7 +54,7 @@ class Search:
     def _find_faster(self, answer: Candidate, by_levers: Planner) -> None:
         planners = [by_levers] if answer.basis is not by_levers.basis else []
         if not self.may_change_results:
-            planners.append(Planner(self.lab, by_levers.basis, may_change_results=True))
+            planners.append(by_levers.allowing_other_results())
         bar = answer.time_ratio - FASTER
         for planner in planners:
             expected = planner.predict()
@@ -66,7 +66,7 @@ class Search:
     def _find_others(self, basis: Basis) -> None:
         if not self.may_change_results:
             cured = without_waste(self.lab, basis, may_change_results=True)
-            self._keep(best_planner(self.lab, Planner(self.lab, cured, True), may_change_results=True).find())
+            self._keep(OwnOptions(self.lab, Planner(self.lab, cured, True), may_change_results=True).best.find())
         self._keep(other_cards.on_more_cards(self.lab, basis, self.may_change_results))
         self._keep(other_cards.on_a_larger_card(self.lab, basis, self.may_change_results))
 

@@ -22,4 +22,7 @@ def by_hand(fit: Fit) -> list[str]:
 def heading(alternative: Alternative, fit: Fit) -> str:
     if alternative.card != fit.card:
         return f"On {alternative.card}{', with other results' if alternative.results == 'changed' else ''}"
-    return "If the results may change" if alternative.results == "changed" else "Faster, with a longer plan"
+    if alternative.results == "changed" and fit.results != "changed":
+        return "If the results may change"
+    is_faster = alternative.time_ratio < (fit.time_ratio or 0)
+    return "Faster, with a longer plan" if is_faster else "With the job's own option"

@@ -1,5 +1,6 @@
 """What `whyoom fit` found, on a terminal: the verdict, the plan, two ways to take it, and the alternatives."""
 
+import os
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -12,7 +13,7 @@ from whyoom.report.shown import harmless, short
 from whyoom.report.terminal import display, parted
 from whyoom.report.terminal.page import Page
 
-FIGURES_WIDTH, MOST_PLACE_WIDTH = 18, 26
+FIGURES_WIDTH = 18
 
 
 def show(fit: Fit, stream: TextIO) -> None:
@@ -36,7 +37,7 @@ class _FitPage(Page):
 
     def _changes(self) -> Iterator[Text]:
         places = [
-            harmless(short(change.where))[-MOST_PLACE_WIDTH:] if change.where else "" for change in self._fit.changes
+            harmless(os.path.basename(short(change.where))) if change.where else "" for change in self._fit.changes
         ]
         width = max(map(len, places), default=0)
         for change, place in zip(self._fit.changes, places, strict=True):

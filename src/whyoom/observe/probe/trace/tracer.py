@@ -10,7 +10,6 @@ import time
 import weakref
 
 from ....libraries.paths import is_users
-from ....native import FOLDER
 from ....record.terms import TRACE_SUFFIX
 from ..internals import models, trainers, updates
 from ..internals.gradients import Interval
@@ -30,7 +29,7 @@ MOST_CALLS = 20_000  # in a window whose graphs no backward pass reaches
 HIGHER = 1.01
 NEARLY_AS_HIGH = 0.9  # the second of a kind replaces the first, which creates state and is watched more closely
 SECONDS_BETWEEN_COUNTS = 2.0
-_NOT_THE_USERS = (os.path.dirname(FOLDER), os.path.dirname(os.__file__))
+_NOT_THE_USERS = (os.path.dirname(os.__file__),)
 
 
 class Tracer:

@@ -89,7 +89,8 @@ class Window:
             self.awaiting = [call for call in self.awaiting if not call["first_node"] <= node < call["end_node"]]
         else:
             self._follow_logits(name, inputs, results)
-            if name == "copy_" and torch.is_autocast_enabled() and named["src"].requires_grad and named["src"].is_leaf:
+            source = named["src"] if name == "copy_" else None
+            if isinstance(source, torch.nn.Parameter) and source.requires_grad and source.dtype != results[0].dtype:
                 self.claim(results, "cast", 0)
         precision = work.precision(name, results[0]) if operations else ""
         self.kernels.append(
