@@ -12,7 +12,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.torch $(VENV)/.whyoom
 	$(BIN)/whyoom run examples/piled_losses.py
@@ -83,6 +83,9 @@ bench: $(VENV)/.torch $(VENV)/.cuda $(VENV)/.whyoom $(VENV)/.peers
 
 bench-card: $(VENV)/.cuda $(VENV)/.whyoom
 	$(BIN)/python benchmarks/prediction.py $(VENV)/cuda/bin/python
+
+bench-fit: $(VENV)/.cuda $(VENV)/.whyoom
+	$(BIN)/python benchmarks/fit.py $(VENV)/cuda/bin/python
 
 bench-remedies: $(VENV)/.torch $(VENV)/.whyoom
 	tests/frameworks/install

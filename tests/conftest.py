@@ -12,7 +12,15 @@ _ON_CUDA = ("test_gpu_", "test_virtual_card", "test_real_gpu")
 # For whichever worker is free first.
 _ON_EITHER = ("test_command_line", "test_install", "test_record", "test_sandbox", "test_signals", "test_survival")
 _ON_EITHER += ("test_terminal", "test_sanitizers", "test_assumptions", "test_secrets", "test_own_failures")
-_ON_EITHER += ("test_report_files", "test_inheritance", "test_online", "test_cgroup", "test_stderr")
+_ON_EITHER += (
+    "test_plans",
+    "test_levers",
+    "test_report_files",
+    "test_inheritance",
+    "test_online",
+    "test_cgroup",
+    "test_stderr",
+)
 
 
 @pytest.hookimpl(tryfirst=True)

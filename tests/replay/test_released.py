@@ -1,6 +1,6 @@
-"""A recording made by a release opens, whole, in every later one. So those in `released` are never changed.
+"""A recording or a plan made by a release opens, whole, in every later one. So those in `released` are never changed.
 
-Format 1's is of a job that piles up its outputs until a virtual T4 of 800 MiB is full.
+Format 1's recording is of a job that piles up its outputs until a virtual T4 of 800 MiB is full.
 """
 
 import json
@@ -11,6 +11,7 @@ import msgspec
 import pytest
 from bench import MIB, ROOT
 
+from whyoom.cures import plan
 from whyoom.record import reader
 from whyoom.record.events import Holding
 from whyoom.record.upgrade import name_holder
@@ -59,3 +60,14 @@ def test_a_holder_of_format_1_gets_its_variable_from_its_chain(chain, variable, 
     name_holder(holding)
 
     assert (holding.variable, holding.name) == (variable, name)
+
+
+def test_a_plan_of_format_1_is_read_with_all_its_fields(tmp_path, monkeypatch):
+    file = ROOT / "tests" / "replay" / "released" / "plan-1.toml"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.py").write_text("losses = []\nlosses.append(loss)\n")
+    written, changes = msgspec.toml.decode(file.read_bytes())["change"], plan.read(file)
+    written[-2]["file"] = str(tmp_path / "train.py")
+
+    assert json.loads(msgspec.json.encode(changes)) == written
+    assert changes[0].paths == ["blocks.0.mlp", "blocks.1.mlp", "layer_1", "layer_2", "stages.3.norm"]

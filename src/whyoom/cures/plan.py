@@ -10,7 +10,17 @@ from whyoom.base.units import KIB, format_size
 from whyoom.observe.remedies import parse_remedies
 from whyoom.record.edits import place_of
 from whyoom.record.module_paths import MOST_MODULES
-from whyoom.record.plan import FORMAT, AnyChange, Change, Edit, OnModules, Remedy, for_the_probe
+from whyoom.record.plan import (
+    FIRST_WORDS,
+    FORMAT,
+    LAST_WORDS,
+    AnyChange,
+    Change,
+    Edit,
+    OnModules,
+    Remedy,
+    for_the_probe,
+)
 
 MOST_BYTES = 100 * KIB  # it reaches the job in one variable, for which Linux allows 128 KiB
 LEVERS = [str(kind.__struct_config__.tag) for kind in AnyChange.__args__]
@@ -18,7 +28,6 @@ LEVERS = [str(kind.__struct_config__.tag) for kind in AnyChange.__args__]
 
 class _Plan(msgspec.Struct, forbid_unknown_fields=True):
     format: int
-    changes: int | None = None  # shows a file that was cut short between two of them
     change: list[dict[str, object]] = []
 
 
@@ -28,8 +37,10 @@ def read(file: Path) -> list[Change]:
             content = stream.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise WhyoomError(f"it is larger than {format_size(MOST_BYTES)}")
-        changes = _changes_in(msgspec.toml.decode(content.decode("utf-8-sig")))
-        return ready(changes)
+        text = content.decode("utf-8-sig")
+        if text.startswith(f"# {FIRST_WORDS}") and f"# {LAST_WORDS}" not in text.splitlines():
+            raise WhyoomError(f"it lacks its last line, `# {LAST_WORDS}`; was it cut short?")
+        return ready(_changes_in(msgspec.toml.decode(text)))
     except OSError as error:
         reason = error.strerror
     except UnicodeDecodeError:
@@ -58,8 +69,6 @@ def _changes_in(table: dict[str, object]) -> list[Change]:
     if number > FORMAT:
         raise WhyoomError(f"it has format {number}; upgrade whyoom to read it")
     plan = msgspec.convert(table, _Plan)
-    if plan.changes not in (None, len(plan.change)):
-        raise WhyoomError(f"it says `changes = {plan.changes}` and has {len(plan.change)}; was it cut short?")
     return [_change_of(settings, place) for place, settings in enumerate(plan.change, 1)]
 
 

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 from whyoom.record import module_paths
 
 FORMAT = 1
+# The comments around a plan that `fit` wrote. The first lets `fit` replace it, and the last shows that it is whole.
+FIRST_WORDS, LAST_WORDS = "A plan by whyoom.", "End of the plan."
 
 Results = Literal["same", "rounding", "changed"]  # what a change does to the job's
 Name = Annotated[str, Meta(min_length=1)]

@@ -5,24 +5,22 @@ from textwrap import wrap
 import msgspec
 
 from whyoom.base.redaction import redact_code
-from whyoom.record.plan import FORMAT, Change
+from whyoom.record.plan import FIRST_WORDS, FORMAT, LAST_WORDS, Change
 from whyoom.report.shown import harmless
 
-FIRST_WORDS = "A plan by whyoom."  # only a file that begins with them is ever overwritten
 WIDTH = 100
 
 
 def content(about: str, changes: list[tuple[Change, str]]) -> bytes:
     """Each change has its comment."""
     parts = [_comment(f"{FIRST_WORDS} {about}"), f"format = {FORMAT}\n"]
-    parts.append(f"changes = {len(changes)}  # shows if the file was cut short; drop this line if you edit the rest\n")
     for change, remark in changes:
         parts += ["\n", _comment(remark), "[[change]]\n"]
         for name, value in msgspec.to_builtins(change).items():
             line = msgspec.toml.encode({name: value}).decode()
             short = line.replace("[\n    ", "[").replace(",\n    ", ", ").replace(",\n]", "]")
             parts.append(short if len(short) <= WIDTH else line)
-    return "".join(parts).encode()
+    return "".join([*parts, "\n", _comment(LAST_WORDS)]).encode()
 
 
 def _comment(text: str) -> str:

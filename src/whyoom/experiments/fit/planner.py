@@ -63,9 +63,6 @@ class Planner:
                 break
             expected = candidate.needs
             trial = self._try(candidate)
-            print(
-                "DEBUG", expected / 2**30, candidate.needs / 2**30, self.basis.room / 2**30, candidate.fits, flush=True
-            )
             if candidate.fits and candidate.needs <= self.basis.room:
                 return self._relaxed(candidate, expected - candidate.needs)
             tight = candidate if candidate.fits else tight
@@ -134,7 +131,8 @@ class Planner:
             suspects = [step] if step.keys else []
         suspect = min(suspects, key=lambda step: _RISKIEST_FIRST.index(step.change.lever), default=None)
         changes = [suspect.change] if suspect and unapplied else candidate.changes
-        self._lab.note("failed", what=describe.in_brief(changes, self.basis), obstacle=obstacle)
+        elsewhere = "" if self.basis.setup == self._lab.setup else f", on {self.basis.setup.name}"
+        self._lab.note("failed", what=describe.in_brief(changes, self.basis) + elsewhere, obstacle=obstacle)
         if suspect:
             self._limits = self._limits._replace(banned=self._limits.banned.union(suspect.keys))
         return suspect is not None

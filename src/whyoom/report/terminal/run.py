@@ -6,7 +6,8 @@ from typing import TextIO
 
 from rich.text import Text
 
-from whyoom.base.units import counted, format_ranks, format_size
+from whyoom.base.cards import CARDS
+from whyoom.base.units import MIB, counted, format_ranks, format_size
 from whyoom.record.terms import ON_THE_HOST
 from whyoom.report.model import Failure, Finding, Pool, Report, Steering
 from whyoom.report.shown import describe_ranks, harmless, short, shown_pools
@@ -72,9 +73,18 @@ class _RunPage(Page):
             hidden = len(report.findings) - len(findings)
             label = counted(hidden, "more finding") if hidden else "More"
             yield Text(harmless(f"{label}: whyoom explain {shlex.quote(report.recording)}"), "dim")
-        if self._brief and report.prediction and report.prediction.fits is False and report.command:
-            card = report.prediction.card + (f":{report.prediction.count}" if report.prediction.count > 1 else "")
-            yield Text(harmless(f"To make it fit: whyoom fit --gpu {card} {shlex.join(report.command)}"), "bold")
+        if self._brief:
+            yield from self._way_to_fit()
+
+    def _way_to_fit(self) -> Iterator[Text]:
+        report, prediction, options = self._report, self._report.prediction, []
+        if prediction:
+            options = ["--gpu", prediction.card + (f":{prediction.count}" if prediction.count > 1 else "")]
+            if self._pool.capacity_bytes not in (None, CARDS[prediction.card].total):
+                options += ["--gpu-memory", f"{(self._pool.capacity_bytes or 0) // MIB}MiB"]
+        is_too_large = report.outcome.ran_out_of == "gpu" and any(each.kind == "need" for each in report.findings)
+        if report.command and (prediction.fits is False if prediction else is_too_large):
+            yield Text(harmless(f"To make it fit: whyoom fit {shlex.join([*options, *report.command])}"), "bold")
 
     def _finding(self, finding: Finding) -> Iterator[Text]:
         fix = finding.fix

@@ -108,7 +108,7 @@ class Hooks:
                 self._note_version(parameter)
         self._modules.note_model(arguments[0])
         self._model = id(arguments[0])
-        training, graph = bool(attributes.get("training")), self._torch.is_grad_enabled()
+        training, graph = _is_training(attributes), self._torch.is_grad_enabled()
         self._pass = self._progress.begin_pass(guest.site_here(), training, graph, shape, size, address)
         self._pass.first_node = self._next_node()
         self._models.note_pass(arguments[0], parameter)
@@ -157,6 +157,13 @@ class Hooks:
         self._progress.end_backward(failed := guest.has_raised())
         if not failed and not self._model:  # a job of bare tensors: its backward passes keep the time
             self._progress.begin_bare_pass(guest.site_here())
+
+
+def _is_training(attributes: dict[str, Any]) -> bool:
+    """A compiled model keeps its mode in the one that it wraps. A scripted one hides it, and may be training."""
+    if "training" not in attributes and "_orig_mod" in attributes.get("_modules", ()):
+        return _is_training(guest.attributes(attributes["_modules"]["_orig_mod"]) or {})
+    return bool(attributes.get("training", True))
 
 
 def _a_parameter(attributes: dict[str, Any]) -> Any:
