@@ -14,8 +14,9 @@ export PATH := $(BIN):$(PATH)
 
 .PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
-demo: $(VENV)/.torch $(VENV)/.whyoom
-	$(BIN)/whyoom run examples/piled_losses.py
+demo: $(VENV)/.cuda $(VENV)/.whyoom
+	mkdir -p build
+	PATH="$(abspath $(VENV))/cuda/bin:$$PATH" $(BIN)/whyoom fit --gpu t4 --plan build/whyoom-plan.toml examples/too_large.py
 
 setup: $(VENV)/.frameworks $(VENV)/.cuda $(VENV)/.whyoom
 

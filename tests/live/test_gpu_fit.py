@@ -171,6 +171,23 @@ def test_a_compiled_model_is_recomputed_and_not_taken_for_an_evaluation(bench):
 
 
 @pytest.mark.slow
+def test_two_models_of_one_class_are_both_named(bench):
+    job = bench.script("""
+        import torch
+        from torch import nn
+        def model(depth):
+            return nn.Sequential(*[nn.TransformerEncoderLayer(256, 4, batch_first=True) for _ in range(depth)]).cuda()
+        encoder, decoder = model(2), model(4)
+        for _ in range(2):
+            decoder(encoder(torch.randn(64, 256, 256, device="cuda"))).sum().backward()
+    """)
+    _, answer = fit(bench, cuda_python(), job, card=["--gpu", "t4", "--gpu-memory", "1200MiB"])
+
+    assert answer["fits"]
+    assert answer["changes"][0]["target"].startswith("encoder[0:2], decoder[0:")
+
+
+@pytest.mark.slow
 def test_waste_is_cured_first_and_the_file_stays_as_it_is(bench):
     job = bench.script(PILES_UP)
     before = job.read_bytes()
@@ -183,18 +200,21 @@ def test_waste_is_cured_first_and_the_file_stays_as_it_is(bench):
 
 @pytest.mark.slow
 def test_a_cure_that_cuts_gradients_is_left_out(bench):
+    bench.script("def learn(head, names): head(names['hidden']).mean().backward(retain_graph=True)", "learning.py")
     job = bench.script("""
-        import torch
-        cell = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.Tanh()).cuda()
-        hidden = torch.zeros(16384, 512, device="cuda")
-        for _ in range(36):
-            hidden = cell(hidden)
-            hidden.mean().backward(retain_graph=True)
+        import learning, torch
+        inward, outward = torch.nn.Linear(8, 1024).cuda(), torch.nn.Linear(1024, 1).cuda()
+        hidden = torch.zeros(8192, 1024, device="cuda")
+        for _ in range(32):
+            hidden = torch.tanh(hidden + inward(torch.randn(8192, 8, device="cuda")))
+            learning.learn(outward, globals())
+            outward.weight.data -= 0.01 * outward.weight.grad
     """)
     _, answer = fit(bench, cuda_python(), job)
 
     assert "edit" not in levers(answer)
     assert any("less of the backward pass" in note for note in answer["notes"]), answer["notes"]
+    assert any("`hidden` keeps" in note for note in answer["notes"])
 
 
 @pytest.mark.slow

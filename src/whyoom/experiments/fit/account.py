@@ -11,7 +11,7 @@ from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.search import Search
 from whyoom.experiments.fix.shell import command_line
 from whyoom.record.plan import Edit, Flag
-from whyoom.record.terms import DRAWS
+from whyoom.record.terms import DRAWS, ON_THE_HOST
 from whyoom.report.build.notes import NO_SANDBOX
 from whyoom.report.model.fit import Alternative, Change, Considered, Fit
 from whyoom.report.wording import of_a_plan
@@ -151,6 +151,10 @@ def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
         yield of_a_plan("notes", "edits")
     if answer and any(isinstance(change, Flag) for change in answer.changes) and answer.results != "changed":
         yield of_a_plan("notes", "options")
+    last = answer.basis if answer else search.first_basis
+    for finding in last.trial.report.findings if last else ():
+        if finding.kind == "waste" and finding.pool not in ON_THE_HOST and finding.cause != "fragmentation":
+            yield of_a_plan("notes", "waste", finding=finding)
     yield from lab.notes
     if search.first_basis:
         yield from _of_the_job(search)

@@ -1,6 +1,7 @@
 """Puts a plan's changes into the job's own names: in words, and as lines that do the same without whyoom."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
@@ -12,7 +13,7 @@ from whyoom.experiments.fix.shell import command_line, quote
 from whyoom.ledger.modules import names_of
 from whyoom.observe.remedies import settings
 from whyoom.record import trace
-from whyoom.record.module_paths import Pattern, indexed
+from whyoom.record.module_paths import Pattern, indexed, shortened
 from whyoom.record.plan import Accumulate, Change, Edit, Flag, OnModules, OnOptimizer, Remedy
 from whyoom.report.model import Where
 from whyoom.report.wording import of_a_plan
@@ -36,7 +37,7 @@ def by_hand(change: Change, basis: Basis) -> list[str]:
 
 def target(change: Change, basis: Basis) -> str:
     if isinstance(change, OnModules):
-        return ", ".join(change.named_after(_variable(change.model, basis)))
+        return ", ".join(name for variable, own in _by_variable(change, basis) for name in own.named_after(variable))
     return change.target
 
 
@@ -68,17 +69,17 @@ def _figures(change: Change, basis: Basis) -> dict[str, object]:
 
 
 def _of_modules(change: OnModules, basis: Basis) -> dict[str, object]:
-    variable, modules = _variable(change.model, basis), _modules(change, basis)
-    names = change.named_after(variable)
+    parts, modules = _by_variable(change, basis), _modules(change, basis)
+    names = [name for variable, own in parts for name in own.named_after(variable)]
     if len(names) > MOST_NAMED:
-        names[MOST_NAMED - 1 :] = [f"{sum(len(each.paths) for each in change.patterns[MOST_NAMED - 1 :])} more"]
+        counts = [len(pattern.paths) for _, own in parts for pattern in own.patterns]
+        names[MOST_NAMED - 1 :] = [f"{sum(counts[MOST_NAMED - 1 :])} other modules"]
     every = basis.course.job.modules if basis.course else []
     prefixes = tuple(f"{path}." if path else "" for path in change.paths)
     inside = [module for module in every if module.model == change.model and module.path.startswith(prefixes)]
     return {
-        "variable": variable,
         "names": listed(names),
-        "expressions": list(_expressions(variable, change.patterns)),
+        "expressions": [each for variable, own in parts for each in _expressions(variable, own.patterns)],
         "has_statistics": any(module.tracks_statistics for module in (*modules, *inside)),
         "is_of_transformers": any(module.library == "transformers" for module in (*modules, *inside)),
     }
@@ -108,13 +109,17 @@ def _modules(change: OnModules, basis: Basis) -> list[trace.Module]:
     return [module for module in every if module.model == change.model and module.path in paths]
 
 
-def _variable(model: str, basis: Basis) -> str:
-    """By which the job reaches a model of that class. The recording may know only a part that was called."""
+def _by_variable(change: OnModules, basis: Basis) -> list[tuple[str, OnModules]]:
+    """Each model of that class by the job's name for it, with the part of the change that it has."""
     course = basis.course
     processes = [each for gpu in basis.run.gpus for each in gpu.processes if course and each.pid == course.trace.pid]
     names = names_of([each for process in processes for each in process.models])
-    for module in course.job.modules if course else ():
+    paths: dict[str, list[str]] = defaultdict(list)
+    for module in _modules(change, basis):
         name, ending = names.get(module.id, ""), indexed(f"x.{module.path}")[1:] if module.path else ""
-        if module.model == model and name and name.endswith(ending) and name != module.type:
-            return name.removesuffix(ending)
-    return model
+        is_named = name.endswith(ending) and name not in ("", module.type)  # a part may have been called by itself
+        paths[name.removesuffix(ending) if is_named else change.model].append(module.path)
+    if len(paths) < 2:
+        return [(next(iter(paths), change.model), change)]
+    texts = {variable: map(str, shortened(filter(None, dict.fromkeys(own)))) for variable, own in paths.items()}
+    return [(variable, msgspec.structs.replace(change, modules=tuple(own))) for variable, own in texts.items()]

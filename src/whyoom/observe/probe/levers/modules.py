@@ -89,9 +89,9 @@ def _attach_within(found: list[Any]) -> None:
         for model in outermost if hasattr(torch.nn, name) else found:
             if name in [kind.__name__ for kind in type(model).__mro__]:
                 parts = dict(models.paths_in(model))
+                for path in filter(parts.__contains__, paths):  # two models of one class may differ in depth
+                    attach(parts[path])
                 if all(path in parts for path in paths):
-                    for path in paths:
-                        attach(parts[path])
                     change.applied()
 
 
