@@ -13,7 +13,7 @@ MOST_TRIALS = 4
 SMALL_CARD, JOB = ["--gpu", "t4", "--gpu-memory", "1GiB"], ROOT / "tests" / "jobs" / "plans" / "too_large.py"
 CASES = {
     "the tutorial's": (["--gpu", "t4"], [ROOT / "examples" / "too_large.py"]),
-    "7B": (["--gpu", "a100-40gb"], [ROOT / "benchmarks" / "finetune_7b.py"]),
+    "7B": (["--gpu", "l40s"], [ROOT / "benchmarks" / "finetune_7b.py"]),
     **{
         kind: (SMALL_CARD, [JOB, kind])
         for kind in ("activations", "logits", "state", "gradients", "weights", "frozen", "long")

@@ -73,7 +73,7 @@ def job(options=(), has_statistics=False, trainer=None):
         trace.JobOption(name, [f"--{name}"] if type(value) is bool else [f"--{name}", "{}"], value, list(choices))
         for name, value, *choices in options
     ]
-    module = trace.Module(1, "Net", "", "Net", "job", has_statistics, True)
+    module = trace.Module(1, "Net", "", "Net", "job", has_statistics, True, True)
     return trace.Job([module], [], [trace.Split(0, True, 16, "")], listed, [], False, False, trainer=trainer)
 
 

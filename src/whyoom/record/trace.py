@@ -80,6 +80,7 @@ class Module(Struct):
     library: str
     tracks_statistics: bool
     has_plain_weights: bool
+    has_wide_weights: bool  # matrices in float32
     called_at: Line | None = None
 
 

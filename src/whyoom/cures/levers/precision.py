@@ -14,7 +14,10 @@ def changes(course: Course, has_bfloat16: bool, with_weights: bool) -> Iterator[
         return
     for module in course.modules:
         trains = any(call.traced.has_graph for call in module.calls)
-        if module.depths.start == 0 and (has_bfloat16 or not trains):
+        is_wide = any(
+            course.job.modules[each].has_wide_weights for inner in course.within(module) for each in inner.numbers
+        )
+        if module.depths.start == 0 and is_wide and (has_bfloat16 or not trains):
             yield Precision(
                 module.model, module.in_a_plan, dtype="bfloat16" if has_bfloat16 else "float16", weights=with_weights
             )

@@ -145,7 +145,7 @@ def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
         yield of_a_plan("notes", "stopped", steps=trial.report.outcome.steps)
     if search.as_it_is and search.as_it_is.run.survived:
         yield of_a_plan("notes", "survived")
-    if answer and answer.needs > answer.basis.room:
+    if answer and not answer.has_the_margin:
         yield of_a_plan("notes", "tight", spare=max(0, lab.setup.card.total - answer.needs))
     if answer and any(isinstance(change, Edit) for change in answer.changes):
         yield of_a_plan("notes", "edits")

@@ -13,8 +13,7 @@ from whyoom.ledger.run import Run
 from whyoom.record import trace
 from whyoom.record.events import VirtualCard
 
-# For what a virtual card cannot know: other versions of the libraries' kernels, and cuDNN's choice of workspaces.
-MARGIN, MARGIN_WITH_CONVOLUTIONS = 0.02, 0.04
+MARGIN = 0.02  # of the card, for what a virtual one cannot know, such as the size of a later driver's context
 
 
 class Setup(NamedTuple):
@@ -64,8 +63,7 @@ class Basis:
 
     @property
     def room(self) -> int:
-        margin = MARGIN_WITH_CONVOLUTIONS if self.run.unmodelled.convolved else MARGIN
-        return int(self.setup.card.total * (1 - margin))
+        return int(self.setup.card.total * (1 - MARGIN))
 
     @property
     def backward_operations(self) -> int:

@@ -19,6 +19,7 @@ class Candidate:
     needs: int  # measured, once it has been tried
     trial: Measured | None = None
     fits: bool = False
+    has_the_margin: bool = True
 
     @property
     def changes(self) -> list[Change]:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import msgspec
+
 from whyoom.cures import plan
 from whyoom.cures.choice import Step
 from whyoom.experiments.fit import describe
@@ -32,7 +34,7 @@ class Lab:
         self._tried: dict[object, Measured] = {}
         self._is_compiled = False
         self.before = self._measure("plain", "the job as it is", [], setup, traced=True)
-        self.host = self._options.limit or spare_host(self.before.run)
+        self.host = min(filter(None, (self._options.limit, spare_host(self.before.run))))
 
     def note(self, name: str, /, **figures: object) -> None:
         self.notes.append(of_a_plan("notes", name, **figures))
@@ -77,7 +79,9 @@ class Lab:
     def try_out(self, candidate: Candidate) -> Measured:
         setup = candidate.basis.setup
         doing = describe.in_brief(candidate.changes, candidate.basis)
-        key = setup.name, tuple(candidate.changes)
+        if candidate.has_the_margin:  # only a card that lacks those bytes shows that the allocator can do without them
+            setup = setup._replace(card=msgspec.structs.replace(setup.card, total=candidate.basis.room))
+        key = setup.name, setup.card.total, tuple(candidate.changes)
         if key not in self._tried:
             self._tried[key] = self._measure("plan", f"on {setup.name}: {doing}", candidate.changes, setup)
         trial = self._tried[key]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
+from whyoom.base.units import MIB
 from whyoom.cures.choice import Choice, Key, Limits, Step
 from whyoom.experiments.fit import describe
 from whyoom.experiments.fit.basis import Basis
@@ -19,8 +20,10 @@ from whyoom.record.terms import ON_THE_HOST
 
 MOST_TRIES = 4
 FASTER = 0.05  # of a step's time, for another plan to be worth a further trial
-# As shares of the card: how far under its margin a plan aims, and what is allowed for gaps after a trial ran out.
-AIM, GAPS = 0.005, 0.03
+# As shares of the card: what a plan leaves for the allocator's gaps, for convolutions' workspaces, and for more gaps
+# once a trial has run out.
+GAPS, WORKSPACES, MORE_GAPS = 0.005, 0.02, 0.03
+LEAST_GAPS = 64 * MIB  # a few of the allocator's pages
 # A job that fails with a plan most likely fails by the first of these.
 _RISKIEST_FIRST = (
     *("offload-weights", "batch-in-pieces", "loss-in-pieces", "step-in-backward", "offload-optimizer", "8-bit-state"),
@@ -31,8 +34,11 @@ _RISKIEST_FIRST = (
 class Planner:
     def __init__(self, lab: Lab, basis: Basis, may_change_results: bool) -> None:
         self.basis, self._lab = basis, lab
-        ceiling = basis.room - int(basis.setup.card.total * AIM) - basis.untraced
-        self._limits = Limits(ceiling, lab.host // max(1, len(basis.traces)), may_change_results)
+        total = basis.setup.card.total
+        self._slack = max(LEAST_GAPS, int(total * GAPS)) + int(total * WORKSPACES) * basis.run.unmodelled.convolved
+        own = basis.run.peak.total if basis.run.peak else 0
+        host = max(0, lab.host - own) // max(1, len(basis.traces))
+        self._limits = Limits(basis.room - self._slack - basis.untraced, host, may_change_results)
         self._late: set[Key] = set()
         self._cheapest: dict[Limits, Choice | None] = {}
 
@@ -56,19 +62,17 @@ class Planner:
 
     def find(self) -> Candidate | None:
         """One that was seen to fit: with the margin, if any was."""
-        tight = None
         for _ in range(MOST_TRIES):
-            candidate = self.predict() or (None if tight else self._without_the_margin())
+            candidate = self.predict()
             if candidate is None:
-                break
+                return self._without_the_margin()
             expected = candidate.needs
             trial = self._try(candidate)
-            if candidate.fits and candidate.needs <= self.basis.room:
+            if candidate.fits:
                 return self._relaxed(candidate, expected - candidate.needs)
-            tight = candidate if candidate.fits else tight
             if not self._learn(candidate, trial, expected):
                 break
-        return tight
+        return None
 
     def _try(self, candidate: Candidate) -> Measured:
         lab = self._lab
@@ -87,38 +91,43 @@ class Planner:
         """A plan that needed less than was predicted may have cost more time than it had to."""
         if spare <= 0 or fitting.time_ratio < 1 + FASTER:
             return fitting
-        limits, self._limits = self._limits, self._limits._replace(ceiling=self._limits.ceiling + spare)
-        faster, self._limits = self.predict(), limits
+        faster = self._predict_with(spare)
         if faster is None or faster.time_ratio > fitting.time_ratio - FASTER:
             return fitting
         self._try(faster)
-        return faster if faster.fits and faster.needs <= self.basis.room else fitting
+        return faster if faster.fits else fitting
 
     def _without_the_margin(self) -> Candidate | None:
-        limits, margin = self._limits, self.basis.setup.card.total - self.basis.room
-        for share in (0.5, 1):
-            self._limits = limits._replace(ceiling=limits.ceiling + int(margin * share))
-            if candidate := self.predict():
-                break
-        self._limits = limits
-        is_repeated = any(each.trial and candidate and each.steps == candidate.steps for each in self._lab.considered)
-        return None if is_repeated else candidate
+        margin = self.basis.setup.card.total - self.basis.room
+        candidate = self._predict_with(margin) or self._predict_with(margin + self._slack)
+        if candidate is None:
+            return None
+        candidate.has_the_margin = False
+        self._try(candidate)
+        return candidate if candidate.fits else None
+
+    def _predict_with(self, more: int) -> Candidate | None:
+        limits, self._limits = self._limits, self._limits._replace(ceiling=self._limits.ceiling + more)
+        candidate, self._limits = self.predict(), limits
+        return candidate
 
     def _learn(self, candidate: Candidate, trial: Measured, expected: int) -> bool:
         """Whether another plan may do better."""
         limits, total = self._limits, self.basis.setup.card.total
         if trial.run.ending.ran_out_of in ON_THE_HOST:
             self._limits = limits._replace(host=limits.host // 2)
+            self._lab.note("failed", what=describe.in_brief(candidate.changes, self.basis), obstacle=obstacle_in(trial))
             return True
         if obstacle := obstacle_in(trial):
             return self._rule_out(candidate, trial, obstacle)
         if is_filling_up(trial):
             self._lab.note("grows")
             return False
-        miss = max(0, candidate.needs - expected)
-        gaps = int(total * GAPS) if not candidate.fits and candidate.needs < total else 0
-        ceiling = min(limits.ceiling + int(total * AIM) - miss, expected - self.basis.untraced - gaps)
-        self._limits = limits._replace(ceiling=ceiling - int(total * AIM))
+        if candidate.needs > self.basis.room - self._slack:
+            ceiling = limits.ceiling - max(self._slack, candidate.needs - expected)
+        else:
+            ceiling = limits.ceiling - max(self._slack, int(total * MORE_GAPS))
+        self._limits = limits._replace(ceiling=min(ceiling, expected - self.basis.untraced - 1))
         return True
 
     def _rule_out(self, candidate: Candidate, trial: Measured, obstacle: str) -> bool:

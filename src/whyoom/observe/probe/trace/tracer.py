@@ -111,6 +111,7 @@ class Tracer:
                 entry["library"] = type(module).__module__.partition(".")[0]
                 entry["tracks_statistics"] = bool(getattr(module, "track_running_stats", False) and module.training)
                 entry["has_plain_weights"] = all(map(is_plain, module.parameters(recurse=False)))
+                entry["has_wide_weights"] = any(map(_is_wide, module.parameters(recurse=False)))
                 self._modules.append(entry)
 
     def _cut_if_due(self) -> None:
@@ -211,6 +212,10 @@ class Tracer:
         with open(file + ".draft", "w") as draft:
             draft.write(json.dumps(facts, separators=(",", ":")))
         os.replace(file + ".draft", file)
+
+
+def _is_wide(weight: Any) -> bool:
+    return bool(weight.dtype is torch.float32 and weight.dim() > 1)
 
 
 def _users_line() -> tuple[str, int] | None:
