@@ -57,6 +57,7 @@ class Enclosure(Surroundings):
             return self.sandbox.environment(variables)
         if spec.mechanism is Mechanism.NONE:  # real runs would reuse kernels that were tuned on made-up timings
             variables = {**variables, "TORCHINDUCTOR_CACHE_DIR": str(self._cards.folder / "inductor")}
+        variables = {**variables, "WHYOOM_STAND_INS": str(self._cards.folder)}
         if spec.lean:
             variables = {**variables, "CUDNN_CONV_WSCAP_DBG": "0"}
         if spec.traced and spec.bottomless:

@@ -14,7 +14,7 @@
 #define MOST_BYTES ((uint64_t)1 << 50)
 static uint64_t next_address = (uint64_t)1 << 62;
 
-enum kind { UNREGISTERED, PINNED, ON_DEVICE }; /* as in cudaMemoryType */
+enum kind { UNREGISTERED, PINNED, ON_DEVICE, MANAGED }; /* as in cudaMemoryType */
 
 struct range {
     uint64_t start, size; /* as in a span */
@@ -81,7 +81,9 @@ int memory_free(uint64_t address)
 {
     if (!address)
         return device_touch(current_device); /* the customary way to start a context */
-    struct range range = find_range(address, on_device((void *)address));
+    struct range range = find_range(address, on_device((void *)address) || find_range(address, false).kind == MANAGED);
+    if (range.kind == MANAGED)
+        return munmap((void *)range.start, range.size) ? INVALID_VALUE : SUCCESS;
     if (range.kind != ON_DEVICE)
         return INVALID_VALUE;
     whyoom_card_forget(range.start, range.size);
@@ -137,6 +139,22 @@ EXPORT int cudaHostAlloc(void **memory, size_t size)
     return cudaHostRegister(mapped, size);
 }
 
+/* The driver moves managed pages to the host whenever the card is short, so they take no room that the job needs. */
+EXPORT int cudaMallocManaged(void **memory, size_t size)
+{
+    *memory = NULL;
+    int error = device_touch(current_device);
+    if (error || !size)
+        return remember(error);
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED)
+        return remember(OUT_OF_MEMORY);
+    *memory = mapped;
+    return remember(add_range((struct range){(uintptr_t)mapped, size, MANAGED, current_device}));
+}
+
+IDLE(cudaMemPrefetchAsync) IDLE(cudaMemPrefetchAsync_v2) IDLE(cudaMemAdvise) IDLE(cudaMemAdvise_v2)
+
 EXPORT int cudaMallocHost(void **memory, size_t size) { return cudaHostAlloc(memory, size); }
 
 EXPORT int cudaFreeHost(void *memory)
@@ -184,6 +202,6 @@ IDLE(cudaMemcpyToSymbol) IDLE(cudaMemcpyToSymbolAsync)
 EXPORT int cudaMemset(uint64_t address, int byte, size_t size) { values_fill(address, (char)byte, size); return SUCCESS; }
 EXPORT int cudaMemsetAsync(uint64_t address, int byte, size_t size) { return cudaMemset(address, byte, size); }
 
-/* What these take depends on the driver's own pools and paging, which the accounts do not model. */
-UNANSWERED(cudaMallocAsync) UNANSWERED(cudaMallocManaged) UNANSWERED(cudaDeviceGetDefaultMemPool)
+/* What these take depends on the driver's own pools, which the accounts do not model. */
+UNANSWERED(cudaMallocAsync) UNANSWERED(cudaDeviceGetDefaultMemPool)
 UNANSWERED(cudaIpcGetMemHandle) UNANSWERED(cudaIpcOpenMemHandle)

@@ -92,7 +92,7 @@ class Cuda:
             return
         from ..values import Values
 
-        self._values = Values(self._probe)
+        self._values = Values(self._probe, self._probe.progress)
 
     def _attach(self) -> None:
         if "WHYOOM_CARD" in os.environ and "WHYOOM_TRIAL" in os.environ and not self._probe.visiting:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import hub, only_reading, trackers
+from . import hub, only_reading, trackers, weights
 from .imports import AfterImport
 
 
@@ -17,6 +17,8 @@ def install() -> None:
     changes = {**hub.CHANGES, **trackers.CHANGES}
     if "WHYOOM_ONLINE" in os.environ:  # otherwise the sandbox lets nothing out
         changes.update(only_reading.CHANGES)
+    if weights.FOLDER in os.environ:
+        changes.update(weights.CHANGES)
     for name in changes.keys() & sys.modules.keys():  # a .pth file may have imported it
         changes[name](sys.modules[name])
     sys.meta_path.insert(0, AfterImport(changes))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 
 from . import own_servers
+from .notices import notice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,11 +40,9 @@ def _refusal(method: str, url: str) -> str | None:
 
 
 def _tell(host: str) -> None:
-    start = sys.modules.get("_whyoom.observe.probe.start")
-    if start and start.running and host not in _told:
+    if host not in _told:
         _told.add(host)
-        text = f"The job tried to send something to {host}. A trial may only read, so that failed."
-        sys.modules["_whyoom.observe.probe.guest"].quietly(start.running.notice, text)
+        notice(f"The job tried to send something to {host}. A trial may only read, so that failed.")
 
 
 def _guard_http_client(module: Any) -> None:

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..context import Context
+    from ..steps.progress import Progress
 
 _COPY = "aten::copy_"  # it has one kernel for all devices
 
 
 class Values:
-    def __init__(self, context: Context) -> None:
-        self._steering = Steering(context)
+    def __init__(self, context: Context, progress: Progress) -> None:
+        self._steering = Steering(context, progress)
         self._libraries: list[object] = []  # a library's kernels go when it does
         card.whyoom_card_follow()
         self._follow("aten")

@@ -122,7 +122,8 @@ class Call:
     def _read_scalar(self, result: object) -> object:
         shadow = self._inputs.shadow(self._inputs.first)
         self._note_read(shadow.doubt, type(result), self._may_be_lost(shadow))
-        return PLACEHOLDER if not shadow.known and type(result) is float else result
+        guess = PLACEHOLDER if not shadow.known and type(result) is float else result
+        return guess if self._is_inner else self._steering.unless_awaited(shadow.doubt, guess)
 
     def _compare(self, first: Any, second: Any) -> bool:
         if first.shape != second.shape or not first.numel():

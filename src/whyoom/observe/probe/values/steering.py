@@ -6,13 +6,15 @@ import dis
 import sys
 
 from .. import errors, guest
-from .shadows import FINITE
+from .shadows import FINITE, GUESSED
+from .waiting import Waiting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
 
     from ..context import Context
+    from ..steps.progress import Progress
 
 MOST_NOTED = 256
 BRANCH, SHAPE, COUNT = "branch", "shape", "count"
@@ -25,8 +27,8 @@ _ENDS = ("POP_TOP", "STORE_", "RETURN_", "YIELD_", "LIST_APPEND", "MAP_ADD")
 
 
 class Steering:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, progress: Progress) -> None:
+        self._context, self._progress, self._waiting = context, progress, Waiting()
         self._uses: dict[tuple[CodeType, int, bool], str | None] = {}
         self._noted: set[tuple[int, str, bool]] = set()
         self._errors: set[str] = set()
@@ -38,6 +40,12 @@ class Steering:
     def note_shape(self, doubt: int, is_lost: bool = False) -> None:
         if _jobs_frame():
             guest.quietly(self._write, (SHAPE, doubt == FINITE, is_lost))
+
+    def unless_awaited(self, doubt: int, guess: object) -> object:
+        frame = _jobs_frame()
+        if doubt != GUESSED or frame is None or self._uses.get((frame.f_code, frame.f_lasti, True)) in (_CHECK, _TALLY):
+            return guess
+        return self._waiting.answer(frame, self._progress.tick, guess)
 
     def note_read(self, doubt: int, kind: type | None, is_lost: bool) -> None:
         """A loss that is only logged steers nothing, so what matters is where the number goes next.
