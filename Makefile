@@ -12,7 +12,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-stacks test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.cuda $(VENV)/.whyoom
 	mkdir -p build
@@ -34,7 +34,7 @@ test-slow: setup
 
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
 snapshots: $(VENV)/.whyoom
-	$(BIN)/pytest --snapshot-update -m "not trackers and not old_torch and not trax" $(or $(TESTS),tests/unit tests/replay)
+	$(BIN)/pytest --snapshot-update -m "not stacks and not trackers and not old_torch and not trax" $(or $(TESTS),tests/unit tests/replay)
 
 # Runs the jobs of tests/support/cases.py and stores their recordings; all take 25 minutes: make record CASES="gpu.wide*"
 record: setup
@@ -54,9 +54,13 @@ test-trax: $(VENV)/.whyoom
 test-trackers: $(VENV)/.trackers $(VENV)/.whyoom
 	$(BIN)/pytest -m trackers tests/live/test_online.py
 
+# TRL, bitsandbytes, Liger, DeepSpeed, FSDP and Diffusers on the virtual card.
+test-stacks: $(VENV)/.stacks $(VENV)/.whyoom
+	WHYOOM_TEST_STACKS_PYTHON=$(abspath $(VENV))/stacks/bin/python $(BIN)/pytest --numprocesses 2 -m stacks tests/live/test_gpu_stacks.py
+
 # The virtual card's tests again, under a PyTorch that was built for CUDA 12.
 test-cuda12: $(VENV)/.cuda12 $(VENV)/.whyoom
-	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest -m "not gpu" tests/live/test_virtual_card.py tests/live/test_gpu_*.py
+	WHYOOM_TEST_CUDA_PYTHON=$(abspath $(VENV))/cuda12/bin/python $(BIN)/pytest -m "not gpu and not stacks" tests/live/test_virtual_card.py tests/live/test_gpu_*.py
 
 # CUDA builds of these versions, 5 GB each, on the host and on the virtual card.
 test-old-torch: $(OLD_TORCH:%=$(VENV)/.torch-%) $(VENV)/.whyoom
@@ -87,6 +91,9 @@ bench-card: $(VENV)/.cuda $(VENV)/.whyoom
 
 bench-fit: $(VENV)/.cuda $(VENV)/.whyoom
 	$(BIN)/python benchmarks/fit.py $(VENV)/cuda/bin/python
+
+bench-lora: $(VENV)/.stacks $(VENV)/.whyoom
+	$(BIN)/python benchmarks/prediction.py $(VENV)/stacks/bin/python --only lora
 
 bench-remedies: $(VENV)/.torch $(VENV)/.whyoom
 	tests/frameworks/install
@@ -135,6 +142,13 @@ $(VENV)/.frameworks: tests/requirements.txt $(VENV)/.torch
 $(VENV)/.cuda: tests/requirements-cuda.txt | $(VENV)/.made
 	$(PYTHON) -m venv $(VENV)/cuda
 	$(VENV)/cuda/bin/pip install --quiet --requirement $<
+	touch $@
+
+# It borrows the CUDA build of PyTorch.
+$(VENV)/.stacks: tests/requirements-stacks.txt $(VENV)/.cuda
+	$(PYTHON) -m venv $(VENV)/stacks
+	cd $(VENV)/stacks/lib/python*/site-packages && echo $(abspath $(VENV))/cuda/lib/python*/site-packages > cuda.pth
+	$(VENV)/stacks/bin/pip install --quiet --requirement $<
 	touch $@
 
 $(VENV)/.trackers: | $(VENV)/.made

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parent / "examples"
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "8"]
 
 
@@ -25,6 +26,7 @@ class Case(NamedTuple):
 CASES = {
     "7b": Case("h100-80gb", [str(HERE / "finetune_7b.py")], 5, 20, 2e9),
     "70b": Case("h100-80gb:8", [*TORCHRUN, str(HERE / "finetune_70b.py")], 3, 300, float("inf")),
+    "lora": Case("rtx-4090", [str(EXAMPLES / "finetune.py"), str(EXAMPLES / "llama-8b"), "--lora"], 3, 45, 3e9),
 }
 
 # whyoom reports the job's host memory. This adds its own.
@@ -56,7 +58,7 @@ def main() -> int:
     parser.add_argument("--only", choices=CASES)
     options = parser.parse_args()
     python, missed = str(Path(options.python).absolute()), False
-    for name in [options.only] if options.only else CASES:
+    for name in [options.only] if options.only else ["7b", "70b"]:  # "lora" needs TRL
         case = CASES[name]
         seconds, sizes, summaries = zip(*(predict(python, case) for _ in range(case.rounds)), strict=True)
         median = statistics.median(seconds)

@@ -90,6 +90,8 @@ CASES = {
     "Trainer with dropout": Case([ACCUMULATE], "draws random", "trainer", {"attention_dropout": 0.1}),
     "Trainer with in-batch negatives": Case([ACCUMULATE], "mixes the rows", "trainer", {"own_loss": True}),
     "Trainer with a cache": Case([*OF_LLAMA, ON_THE_HOST], ROUNDING, "trainer", {"attention_dropout": 0.1}, True),
+    "Trainer checkpoints": Case([plan.TrainerOption("gradient_checkpointing")], ROUNDING, "trainer", saves=True),
+    "Trainer lacks the option": Case([plan.TrainerOption("magic")], "no Trainer with the option magic", "trainer"),
     "Trainer clips": Case([IN_BACKWARD], "as clipping does", "trainer"),
     "accelerate": Case([RECOMPUTE, LOSS, FUSED, ON_THE_HOST], ROUNDING, "accelerated", saves=True),
     "Lightning": Case([*OF_A_TASK, IN_BACKWARD], ROUNDING, "lit", saves=True),

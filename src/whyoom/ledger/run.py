@@ -12,7 +12,7 @@ from whyoom.ledger.named_phases import named_phase
 from whyoom.ledger.planned import unapplied
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, Readings, in_use
-from whyoom.ledger.trial import failed_operators
+from whyoom.ledger.trial import failed_operators, offloaded_weights
 from whyoom.libraries.paths import GENERATED
 from whyoom.record.events import End, Framework, Layout, Notice, Said, Sample, Source, Unmodelled
 from whyoom.record.reader import Events, Recording
@@ -169,6 +169,12 @@ class Run:
         if lean is None or lean.card_failed or not lean.gpus:
             return False
         return lean.ending.status in ("finished", "stopped")
+
+    @property
+    def fits_by_offloading(self) -> int:
+        """The bytes of weights that were kept off the cards, if those had no room for them."""
+        size, room = offloaded_weights(self.processes), sum((gpu.capacity or 0) - gpu.least for gpu in self.gpus)
+        return size if self.gpus and size > room else 0
 
     @property
     def phases(self) -> set[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from whyoom.ledger.errors import is_the_virtual_cards
 from whyoom.ledger.process import Process
 from whyoom.ledger.sites import Place
-from whyoom.record.events import KernelError, Steered
+from whyoom.record.events import KernelError, Steered, Weights
 
 
 class FailedOperator(NamedTuple):
@@ -35,3 +35,9 @@ def never_trained(processes: list[Process]) -> bool:
         return False
     passes = [each for process in processes for each in process.passes if each.tick]
     return not passes or any(each.training and each.graph for each in passes)
+
+
+def offloaded_weights(processes: list[Process]) -> int:
+    """The bytes that one process kept off its cards, as `device_map="auto"` does when they are full."""
+    by_process = [{each.model: each.absent for each in process.events.all(Weights)} for process in processes]
+    return max((sum(sizes.values()) for sizes in by_process), default=0)

@@ -37,3 +37,16 @@ TRANSFORMERS = Library(
         joins_each_batch=True,
     ),
 )
+
+
+_SETTINGS = {"sft": "SFTConfig", "dpo": "DPOConfig", "grpo": "GRPOConfig", "kto": "KTOConfig", "reward": "RewardConfig"}
+
+
+def settings_of_the_trainer(stack: list[tuple[str, str]]) -> str:
+    """The class that holds them, if these files and functions are within a Trainer's training step."""
+    if not any(file.endswith("/transformers/trainer.py") and function == "training_step" for file, function in stack):
+        return ""
+    for name, settings in _SETTINGS.items():
+        if any(file.endswith(f"/trl/trainer/{name}_trainer.py") for file, _ in stack):
+            return settings
+    return "TrainingArguments"

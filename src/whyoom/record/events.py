@@ -437,6 +437,7 @@ class Weights(Event):
     model: Natural
     tick: Natural
     addresses: list[Natural]
+    absent: Natural = 0  # bytes of parameters on the meta device, which something must fetch for each call
 
 
 class Checkpointing(Event):

@@ -118,6 +118,16 @@ class Flag(Change, frozen=True, tag="flag"):
         return " ".join(self.words)
 
 
+class TrainerOption(Change, frozen=True, tag="trainer-option"):
+    """Turns on a switch in the settings of Hugging Face's Trainer, or of one that is built on it."""
+
+    name: Name
+
+    @property
+    def target(self) -> str:
+        return self.name
+
+
 class Edit(Change, frozen=True, tag="edit"):
     file: Name
     line: Annotated[int, Meta(ge=1)]
@@ -150,6 +160,7 @@ AnyChange = (
     | OffloadOptimizer
     | EightBitState
     | Flag
+    | TrainerOption
     | Edit
     | Remedy
 )

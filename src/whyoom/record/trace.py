@@ -115,6 +115,8 @@ class Trainer(Struct):
     drops_the_last: bool
     is_a_mean: bool  # its loss is a mean over each batch, and not a share of the whole step's
     objection: str
+    settings: str = "TrainingArguments"  # their class
+    switches: dict[str, bool] = {}  # those of its settings that are on or off
 
 
 class JobOption(Struct):

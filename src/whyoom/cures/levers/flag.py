@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whyoom.record.plan import Flag, Results
+from whyoom.record.plan import Flag, Results, TrainerOption
 from whyoom.record.trace import Job, JobOption
 
 _RECOMPUTES = (
@@ -35,10 +35,11 @@ _KINDS = (
     _Kind(r"precision$", "changed", ("16-mixed", "fp16")),
     _Kind(r"(^|[._])(fp16|amp)$", "changed"),
 )
+_OF_A_TRAINER: dict[str, Results] = {"gradient_checkpointing": "same", "use_liger_kernel": "rounding"}
 
 
 class Nominee(NamedTuple):
-    flag: Flag
+    flag: Flag | TrainerOption
     results: Results
     recomputes: bool
     lowers_precision: bool
@@ -46,6 +47,13 @@ class Nominee(NamedTuple):
 
 def nominees(job: Job, has_bfloat16: bool) -> Iterator[Nominee]:
     has_statistics = any(module.tracks_statistics for module in job.modules)
+    of_the_job = {option.name for option in job.options}
+    for name, results in _OF_A_TRAINER.items():
+        if job.trainer and job.trainer.switches.get(name) is False and name not in of_the_job:
+            recomputes = name == "gradient_checkpointing"
+            yield Nominee(
+                TrainerOption(name), "changed" if recomputes and has_statistics else results, recomputes, False
+            )
     for place, kind in enumerate(_KINDS):
         for option in job.options if has_bfloat16 or not kind.needs_bfloat16 else ():
             if not re.search(kind.name, option.name) or _NEGATED.search(option.name):

@@ -17,7 +17,9 @@ from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Sho
 from whyoom.diagnose.evidence import autocast
 from whyoom.diagnose.evidence.demand import USABLE, Demand, demand_of, size_of
 from whyoom.ledger.modules import Module, models_of
+from whyoom.ledger.sites import Place
 from whyoom.libraries.torch import RECOMPUTING
+from whyoom.libraries.transformers import FOLDER, settings_of_the_trainer
 from whyoom.record.events import Pass
 from whyoom.record.messages import Certainty
 from whyoom.record.terms import FORWARD
@@ -102,7 +104,12 @@ def _smaller_batch(demand: Demand) -> Iterator[Change]:
         yield Change("batch-at-most", figures=Figures(batch=smaller), saves=saving)
         return
     divisor = next((each for each in range(most, 0, -1)[:MOST_TRIED] if size % each == 0), 1)
-    figures = Figures(batch=smaller, before=size, accumulated=divisor if current.backward else None)
+    figures = Figures(
+        batch=smaller,
+        before=size,
+        accumulated=divisor if current.backward else None,
+        settings=_trainers_settings(demand),
+    )
     yield Change("smaller-batch", figures=figures, saves=saving, outlook="enough")
 
 
@@ -138,15 +145,26 @@ def _checkpointing(demand: Demand) -> Iterator[Change]:
         return
     parents = tuple(dict.fromkeys(each.parent.name for each in _outermost(alike[kind]) if each.parent))
     saving = min(savings[kind], demand.total - max(demand.fixed, demand.in_update))
-    yield replace(demand.option("recompute", saving, block=kind), targets=parents)
+    has_the_switch = any(FOLDER + "models/" in place.file for place in _stacks_of_the_batch(demand))
+    settings = _trainers_settings(demand) if has_the_switch else ""
+    yield replace(demand.option("recompute", saving, block=kind, settings=settings), targets=parents)
+
+
+def _trainers_settings(demand: Demand) -> str:
+    stack = demand.process.sites.stack(demand.current.site) if demand.current else []
+    return settings_of_the_trainer([(place.file, place.function) for place in stack])
+
+
+def _stacks_of_the_batch(demand: Demand) -> Iterator[Place]:
+    for site in {block.site for block in demand.of_the_batch}:
+        yield from demand.process.sites.stack(site)
 
 
 def _recomputes(demand: Demand) -> bool:
     """A job that ran out in its first forward pass has yet to recompute anything, and shows it by its stacks."""
     if any(each.recomputed for each in demand.process.passes):
         return True
-    sites = {block.site for block in demand.of_the_batch}
-    return any(place.file.endswith(RECOMPUTING) for site in sites for place in demand.process.sites.stack(site))
+    return any(place.file.endswith(RECOMPUTING) for place in _stacks_of_the_batch(demand))
 
 
 def _outermost(modules: list[Module]) -> list[Module]:
@@ -159,7 +177,10 @@ def _recomputable(modules: list[Module]) -> int:
     for module in modules:
         blocks = [block for block, owner in module.blocks if owner == "activations"]
         least = max((block.size for block in blocks), default=0) * LEAST_OUTPUT
-        output = max((block for block in blocks if block.size > least), key=lambda block: block.serial, default=None)
+        large = sorted((block for block in blocks if block.size > least), key=lambda block: block.serial)
+        # An output is as wide as the input. Where it is not kept itself, the last that is kept may be far wider.
+        as_wide = [block for block in large if (block.shape or ())[-1:] == (large[0].shape or ())[-1:]]
+        output = as_wide[-1] if as_wide else None
         insides.append(size_of(blocks) - (output.size if output else 0))
     return sum(insides) - max(insides)
 

@@ -10,7 +10,7 @@ from whyoom.experiments.fit import describe, plan_file
 from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.search import Search
 from whyoom.experiments.fix.shell import command_line
-from whyoom.record.plan import Edit, Flag
+from whyoom.record.plan import Edit, Flag, TrainerOption
 from whyoom.record.terms import DRAWS, ON_THE_HOST
 from whyoom.report.build.notes import NO_SANDBOX
 from whyoom.report.model.fit import Alternative, Change, Considered, Fit
@@ -145,11 +145,17 @@ def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
         yield of_a_plan("notes", "stopped", steps=trial.report.outcome.steps)
     if search.as_it_is and search.as_it_is.run.survived:
         yield of_a_plan("notes", "survived")
+    if search.as_it_is and search.as_it_is.run.fits_by_offloading:
+        yield of_a_plan("notes", "offloaded", size=search.as_it_is.run.fits_by_offloading)
     if answer and not answer.has_the_margin:
         yield of_a_plan("notes", "tight", spare=max(0, lab.setup.card.total - answer.needs))
     if answer and any(isinstance(change, Edit) for change in answer.changes):
         yield of_a_plan("notes", "edits")
-    if answer and any(isinstance(change, Flag) for change in answer.changes) and answer.results != "changed":
+    if (
+        answer
+        and any(isinstance(change, Flag | TrainerOption) for change in answer.changes)
+        and answer.results != "changed"
+    ):
         yield of_a_plan("notes", "options")
     last = answer.basis if answer else search.first_basis
     for finding in last.trial.report.findings if last else ():

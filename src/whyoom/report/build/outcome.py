@@ -44,6 +44,9 @@ def _trial(run: Run, prediction: Prediction) -> str:
         return f"No prediction: the job has an optimizer, and {end} before its first step."
     if "values" in run.unseen and run.ending.status != "failed":
         return f"Prediction: within {cards}, unless sizes depend on ids or masks, which read as zeros. {_ending(run)}"
+    if prediction.fits and not run.survived and (size := run.fits_by_offloading):
+        how = f"only by offloading {format_size(size)} of weights, which each pass has to fetch again"
+        return f"Prediction: reaches its end on {cards}, but {how}. {_ending(run)}"
     if prediction.verdict == "fits_with_caveat":
         return f"Prediction: reaches its end on {cards}, but only by going on after running out. {_ending(run)}"
     if prediction.fits and run.phases <= {"load"} and any("parameters" in gpu.peak.ledger for gpu in run.gpus):

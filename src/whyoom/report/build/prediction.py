@@ -25,7 +25,7 @@ def _verdict(run: Run, fits: bool | None) -> Verdict:
         return "unknown"
     if not fits:
         return "does_not_fit"
-    return "fits_with_caveat" if run.survived or run.failed_by_workspaces else "fits"
+    return "fits_with_caveat" if run.survived or run.failed_by_workspaces or run.fits_by_offloading else "fits"
 
 
 def _measure(run: Run) -> Prediction | None:

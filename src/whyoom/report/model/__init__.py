@@ -173,8 +173,9 @@ class Prediction(Struct):
     `needs_bytes` is the job's likely peak on its fullest card, and `least_bytes` its peak without the allocator's
     cache and convolutions' workspaces. Unless `complete`, both are only what was seen so far. `large_enough` are the
     known cards with room for `needs_bytes` less those workspaces, and `unanswered` the calls that the card lacks.
-    `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal, or only without
-    convolutions' workspaces. `ledger` has the owners of `needs_bytes`, where a second run measured all of it.
+    `verdict` is `fits_with_caveat` for a job that reached its end only by going on after a refusal, by offloading
+    weights, or without convolutions' workspaces.
+    `ledger` has the owners of `needs_bytes`, where a second run measured all of it.
     """
 
     card: str

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from .. import guest
 from ..looks.holdings import LEAST_BLOCK
 from ..objects import is_a
@@ -49,9 +51,11 @@ class Models:
         tensors = [each for module in self._modules(model) for each in entries_of(module, "_parameters").values()]
         arrays = [self._adapter.describe(tensor) for tensor in tensors if is_a(tensor, self._adapter.types)]
         addresses = [array.address for array in arrays if array and array.size >= LEAST_BLOCK]
-        if addresses:
-            tick = self._probe.progress.tick
-            self._probe.write({"type": "weights", "model": number, "tick": tick, "addresses": addresses}, "head")
+        with sys.modules["torch"]._C.DisableTorchFunction():
+            absent = {id(each): each.nbytes for each in tensors if is_a(each, self._adapter.types) and each.is_meta}
+        if addresses or absent:
+            facts = {"model": number, "tick": self._probe.progress.tick, "addresses": addresses}
+            self._probe.write({"type": "weights", **facts, "absent": sum(absent.values())}, "head")
 
     def _write_checkpointing(self, model: object) -> None:
         flagged = [(flag, each) for each in self._modules(model) for flag in _FLAGS if each.get(flag) is True]

@@ -43,6 +43,9 @@ class Tensors:
     def array(self, tensor: Any) -> Array | None:
         if is_a(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())):
             tensor = tensor._local_tensor  # this rank's shard
+        if "deepspeed" in sys.modules and is_a(tensor, self._torch.nn.Parameter) and not self.base.numel(tensor):
+            shard = getattr(tensor, "ds_tensor", None)  # ZeRO-3 empties a parameter between its uses
+            tensor = shard if is_a(shard, self._torch.Tensor) else tensor
         if (
             not self._has_storage(tensor)
             or not (tensor.is_cpu or tensor.is_cuda)

@@ -176,6 +176,8 @@ class Tracer:
             "drops_the_last": settings.dataloader_drop_last,
             "is_a_mean": is_a_mean,
             "objection": objection,
+            "settings": type(settings).__name__,
+            "switches": {name: value for name, value in vars(settings).items() if type(value) is bool},
         }
 
     def _keep_window(self, is_whole: bool) -> None:

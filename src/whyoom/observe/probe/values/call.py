@@ -21,6 +21,7 @@ from .shadows import (
     most_of,
     store,
     torch,
+    unpatched,
 )
 
 TYPE_CHECKING = False
@@ -152,7 +153,7 @@ class Call:
         if self._outer in _SHAPING and name in ("fill_", "zero_"):
             return False  # the outer kernel is about to write here, and to read it back
         if name in guesses.WHOLE_DRAWS:
-            store(outputs[0], torch.ones(()), GUESSED)
+            store(outputs[0], unpatched.ones(()), GUESSED)
             return True
         inputs = self._inputs.shadows()
         doubt = guesses.doubt_of(name, inputs, self._inputs.named)
@@ -161,7 +162,7 @@ class Call:
         if has_integers and guesses.is_a_choice(name, inputs):
             return self._draw(outputs)
         if name == "nms" and doubt:
-            store(result, torch.arange(len(result)), DRAWN)
+            store(result, unpatched.arange(len(result)), DRAWN)
             return True
         largest = max([tensor.numel() for tensor in outputs + [shadow.tensor for shadow in inputs]])
         in_backward = torch._C._current_graph_task_id() >= 0
@@ -188,7 +189,7 @@ class Call:
         if not mask.alike or mask.tensor.dtype is not torch.bool or not counts.numel():
             return False
         each = mask.tensor.numel() // counts.numel() if mask.doubt == GUESSED or mask.one() else 0
-        store(counts, torch.tensor(each), mask.doubt)
+        store(counts, unpatched.tensor(each), mask.doubt)
         return True
 
     def _draw(self, outputs: list[Any]) -> bool:

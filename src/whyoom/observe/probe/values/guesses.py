@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .shadows import DRAWN, FINITE, GUESSED, INTEGERS, Shadow, torch
+from .shadows import DRAWN, FINITE, GUESSED, INTEGERS, Shadow, torch, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ def drawn(name: str, source: Any, indices: Any, dim: int | None) -> Any:
     each = 1 if is_one else indices.shape[dim]
     rows = indices.numel() // each
     alternatives = source.numel() // rows
-    first = ((torch.arange(rows, dtype=torch.float64) + _OFF_THE_ENDS) * (alternatives / rows)).long()
-    choices = (first[:, None] + torch.arange(each)) % alternatives
+    first = ((unpatched.arange(rows, dtype=torch.float64) + _OFF_THE_ENDS) * (alternatives / rows)).long()
+    choices = (first[:, None] + unpatched.arange(each)) % alternatives
     if is_one:
         return choices.view(indices.shape)
     return choices.view(indices.movedim(dim, -1).shape).movedim(-1, dim)
@@ -45,10 +45,10 @@ def at_its_most(name: str, argument: str, shadow: Shadow, dim: int | None) -> An
     if shadow.doubt < GUESSED:
         return None
     if name == "nonzero" or (tensor.dtype is torch.bool and (name in COUNTS or (name, argument) in _MASKS)):
-        return torch.ones((), dtype=tensor.dtype).expand(tensor.shape)
+        return unpatched.ones((), dtype=tensor.dtype).expand(tensor.shape)
     if name not in UNIQUES:
         return None
-    distinct = torch.arange(tensor.numel() if dim is None else tensor.shape[dim])
+    distinct = unpatched.arange(tensor.numel() if dim is None else tensor.shape[dim])
     if tensor.dtype is torch.bool:
         distinct %= 2
     elif tensor.dtype not in INTEGERS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import guesses
-from .shadows import Shadow, torch
+from .shadows import Shadow, torch, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Inputs:
         operator = self._operator
         if name in operator.overwritten:
             shape = (0,) if name not in self._positional else (1,) * tensor.dim() if is_alike else tensor.shape
-            return torch.empty(shape, dtype=tensor.dtype)
+            return unpatched.empty(shape, dtype=tensor.dtype)
         shadow = self.shadow(tensor)
         values = guesses.at_its_most(operator.name, name, shadow, self.named.get("dim")) if at_their_most else None
         if values is None:

@@ -6,7 +6,7 @@ import functools
 import re
 
 from .guesses import WHOLE_DRAWS
-from .shadows import torch
+from .shadows import torch, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,8 +94,8 @@ def _as_tensor(number: Any, arguments: tuple[Any, ...], on_the_card: bool) -> An
 def _on_the_host(number: Any, beside: Any, may_widen: bool) -> Any:
     """It gives the result the type that the number would."""
     with unobserved():
-        dtype = torch.result_type(torch.empty(1, dtype=beside), number)
+        dtype = torch.result_type(unpatched.empty(1, dtype=beside), number)
         # Beside a tensor with dimensions, a wider scalar of its kind changes no type, and keeps all the digits.
         if may_widen and dtype is beside and dtype is not torch.bool and not dtype.is_complex:
             dtype = torch.float64 if dtype.is_floating_point else torch.int64
-        return torch.tensor(number, dtype=torch.float64 if type(number) is float else None).to(dtype)
+        return unpatched.tensor(number, dtype=torch.float64 if type(number) is float else None).to(dtype)

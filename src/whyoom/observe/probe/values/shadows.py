@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 torch: Any = sys.modules["torch"]
+unpatched = torch._C._VariableFunctions  # DeepSpeed replaces `torch.empty` and its kin, to put each tensor on the card
 
 # How far values are in doubt. A result has the greatest doubt among its inputs.
 TRUE = 0
@@ -78,7 +79,7 @@ class Shadow:
 
 
 def placeholder(tensor: Any) -> Any:
-    return torch.full((), 0 if tensor.dtype in INTEGERS else PLACEHOLDER, dtype=tensor.dtype)
+    return unpatched.full((), 0 if tensor.dtype in INTEGERS else PLACEHOLDER, dtype=tensor.dtype)
 
 
 def most_of(tensor: Any) -> int:
@@ -102,13 +103,13 @@ def store(tensor: Any, values: Any, doubt: int) -> None:
     elif extent > most_of(tensor) or (state & _MISSING and tensor.dtype in FLOATS):
         forget(tensor)
     else:
-        whole = torch.empty(extent, dtype=tensor.dtype) if is_dense else _read(tensor, extent)
+        whole = unpatched.empty(extent, dtype=tensor.dtype) if is_dense else _read(tensor, extent)
         whole.as_strided(tensor.shape, tensor.stride()).copy_(values)
         card.whyoom_card_write(address, extent * item, whole.data_ptr(), extent * item, max(doubt, state & _DOUBT))
 
 
 def _read(tensor: Any, count: int) -> Any:
-    values, item = torch.empty(count, dtype=tensor.dtype), tensor.element_size()
+    values, item = unpatched.empty(count, dtype=tensor.dtype), tensor.element_size()
     card.whyoom_card_read(values.data_ptr(), tensor.data_ptr(), count * item, item)
     return values
 
