@@ -1,4 +1,4 @@
-"""Fine-tunes a language model with TRL, on made-up tokens: finetune.py MODEL [--lora] [--bits 4] [--batch N] [--length N]
+"""Fine-tunes a language model with TRL, on made-up tokens: finetune.py MODEL [--lora] [--bits 4] [--batch N]
 
 MODEL is a name on the Hugging Face Hub, or a folder. Under `whyoom run --gpu` its configuration is enough.
 """

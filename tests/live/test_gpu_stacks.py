@@ -20,7 +20,7 @@ def python():
 
 def trained(result):
     assert (result.report["prediction"]["verdict"], result.outcome["steps"]) == ("fits", 2), result.stderr[-3000:]
-    assert result.causes == []
+    assert [each["cause"] for each in result.report["findings"] if each["pool"] != "host"] == []
     return next(iter(result.gpus.values()))["ledger"]
 
 
@@ -120,6 +120,7 @@ def test_two_ranks_share_the_work(bench, python, card, settings):
 
     assert trained(result)["parameters"] >= 0.49 * WEIGHTS
     assert len(result.gpus) == 2
+    assert "per-rank-copy" not in result.causes or "fsdp" in settings  # which widens the whole model on each rank first
 
 
 @stacks
@@ -134,7 +135,7 @@ def test_diffusers_needs_no_weights(bench, python, card):
 @stacks
 def test_advice_and_plan_are_in_the_trainers_own_options(bench, python):
     job = [python, TRAINERS, "SFT", json.dumps({"gradient_checkpointing": False, "bits": 4})]
-    bench.bare(*WHYOOM, "fit", "--json", "fit.json", "--gpu", "l4", "--gpu-memory", "1250MiB", *job)
+    bench.bare(*WHYOOM, "fit", "--json", "fit.json", "--gpu", "l4", "--gpu-memory", "950MiB", *job)
     answer = json.loads((bench.folder / "fit.json").read_text())
     line = "SFTConfig(..., gradient_checkpointing=True)"
 

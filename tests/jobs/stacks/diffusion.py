@@ -12,7 +12,14 @@ with torch.device("meta"):
     UNet2DModel(sample_size=64).save_config(os.path.join(folder, "unet"))
 DDIMScheduler().save_config(os.path.join(folder, "scheduler"))
 with open(os.path.join(folder, "model_index.json"), "w") as index:
-    json.dump({"unet": ["diffusers", "UNet2DModel"], "scheduler": ["diffusers", "DDIMScheduler"]}, index)
+    json.dump(
+        {
+            "_class_name": "DDIMPipeline",
+            "unet": ["diffusers", "UNet2DModel"],
+            "scheduler": ["diffusers", "DDIMScheduler"],
+        },
+        index,
+    )
 pipeline = DDIMPipeline.from_pretrained(folder).to("cuda")
 pipeline(num_inference_steps=2)
 optimizer = torch.optim.AdamW(pipeline.unet.train().parameters())

@@ -1,4 +1,4 @@
-"""Only in a trial: keeps the job from changing anything on a server.
+"""Only in a trial: keeps the job from changing anything on a server, and from downloading weights for nothing.
 
 `only_reading` is what makes that so. The others let a job that uploads or logs go on as if it had, since an error
 there would keep it from its peak. None depends on the probe, which may stand aside or stop.

@@ -30,12 +30,12 @@ def _in_transformers(module: Any) -> None:
         return
 
     @functools.wraps(resolve)
-    def resolve_or_stand_in(**arguments: Any) -> Any:
+    def resolve_or_stand_in(*args: Any, **arguments: Any) -> Any:
         loading = sys._getframe(1).f_locals  # of `from_pretrained`
         kind, config, quantizer = loading.get("cls"), loading.get("config"), loading.get("hf_quantizer")
         is_stored_otherwise = arguments.get("gguf_file") or getattr(quantizer, "pre_quantized", False)
-        if kind is None or config is None or is_stored_otherwise:
-            return resolve(**arguments)
+        if args or kind is None or config is None or is_stored_otherwise:
+            return resolve(*args, **arguments)
         if "download_kwargs" in arguments:
             arguments["download_kwargs"] = {**(arguments["download_kwargs"] or {}), "local_files_only": True}
         else:  # before version 5
@@ -51,7 +51,9 @@ def _in_transformers(module: Any) -> None:
 
 
 def _in_diffusers(module: Any) -> None:
-    find, find_index = module._get_model_file, module._fetch_index_file
+    find, find_index = vars(module).get("_get_model_file"), vars(module).get("_fetch_index_file")
+    if find is None or find_index is None:
+        return
 
     def found(name: Any, arguments: dict[str, Any], weights_name: str) -> Any:
         try:
@@ -82,7 +84,9 @@ def _in_diffusers(module: Any) -> None:
 
 
 def _in_pipelines(module: Any) -> None:
-    download = module.snapshot_download
+    download = vars(module).get("snapshot_download")
+    if download is None:
+        return
 
     @functools.wraps(download)
     def download_the_small_files(*args: Any, **kwargs: Any) -> Any:
