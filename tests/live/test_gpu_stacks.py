@@ -134,8 +134,13 @@ def test_diffusers_needs_no_weights(bench, python, card):
 
 @stacks
 def test_advice_and_plan_are_in_the_trainers_own_options(bench, python):
-    job = [python, TRAINERS, "SFT", json.dumps({"gradient_checkpointing": False, "bits": 4})]
-    bench.bare(*WHYOOM, "fit", "--json", "fit.json", "--gpu", "l4", "--gpu-memory", "950MiB", *job)
+    job = [
+        python,
+        TRAINERS,
+        "SFT",
+        json.dumps({"gradient_checkpointing": False, "bits": 4, "per_device_train_batch_size": 24}),
+    ]
+    bench.bare(*WHYOOM, "fit", "--json", "fit.json", "--gpu", "l4", "--gpu-memory", "2GiB", *job)
     answer = json.loads((bench.folder / "fit.json").read_text())
     line = "SFTConfig(..., gradient_checkpointing=True)"
 

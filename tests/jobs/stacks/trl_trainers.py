@@ -33,8 +33,7 @@ row = {
     "GRPO": {"prompt": "up " * 64},
 }[kind]
 quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True}
-settings = getattr(trl, f"{kind}Config")(
-    tempfile.mkdtemp(), per_device_train_batch_size=4, max_steps=2, model_init_kwargs=loading, **quiet, **given
-)
+given = {"per_device_train_batch_size": 4, **quiet, **given}
+settings = getattr(trl, f"{kind}Config")(tempfile.mkdtemp(), max_steps=2, model_init_kwargs=loading, **given)
 rows = Dataset.from_list([row] * 32)
 getattr(trl, f"{kind}Trainer")(folder, args=settings, train_dataset=rows, processing_class=tokenizer, **more).train()

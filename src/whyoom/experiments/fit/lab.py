@@ -62,6 +62,8 @@ class Lab:
         ratio = 1.0
         if basis.course and found.course and basis.course.seconds:
             ratio = found.course.seconds_per_window / basis.course.seconds_per_window
+        if results != "changed":  # a library's own kernels are not in the trace, so they would seem to take no time
+            ratio = max(ratio, 1.0)
         first = Step(changes[0], results, basis.least - found.least, ratio)
         others = [Step(change, results, 0, 1.0) for change in changes[1:]]
         return replace(found, steps=(*basis.steps, first, *others), earlier=basis)

@@ -2,7 +2,7 @@
 
 import math
 
-from whyoom.cures.choice import PRICE_OF_OTHER_RESULTS
+from whyoom.cures.choice import PRICE_OF_A_LINE, PRICE_OF_OTHER_RESULTS
 from whyoom.cures.estimate.course import Course
 from whyoom.cures.levers import flag, precision
 from whyoom.experiments.fit import describe
@@ -58,7 +58,7 @@ class OwnOptions:
         expected = other.predict()
         if (expected or basis).steps[len(start.basis.steps)].saves < basis.setup.card.total * LEAST_GAIN:
             self._lab.note("no-gain", what=describe.in_brief(changes, basis))
-        elif _price(expected) - worth <= _price(self.best.predict()):
+        elif _price(expected) + PRICE_OF_A_LINE - worth <= _price(self.best.predict()):
             self.best = other
         elif worth:
             self.slower = other
