@@ -15,10 +15,14 @@ from whyoom.base.cards import CARDS
 def test_three_verbs_give_one_verdict(bench, held, verdict):
     card = ["--gpu", "l4", "--gpu-memory", CARDS["l4"].context + 1200 * MIB]
     job = [cuda_python(), JOBS / "cuda" / "tight.py", 20, held]
-    ran = bench.run(*card, *job).report
+    result = bench.run(*card, *job)
+    ran = result.report
     bench.bare(*WHYOOM, "fix", "--json", "fix.json", *card, *job)
     bench.bare(*WHYOOM, "sweep", "--json", "sweep.json", "--vary", "n=1", "--env", "N={n}", *card, "--", *job)
     fixed, swept = (json.loads((bench.folder / f"{verb}.json").read_text()) for verb in ("fix", "sweep"))
 
     assert (ran["prediction"]["verdict"], ran["prediction"]["complete"]) == (verdict, True)
     assert fixed["before"]["prediction"] == swept["cells"][0]["report"]["prediction"] == ran["prediction"]
+    assert ("whyoom fit --gpu l4 --gpu-memory 1451MiB " in result.stderr.splitlines()[-1]) == (
+        verdict == "does_not_fit"
+    )

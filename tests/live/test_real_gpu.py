@@ -66,3 +66,34 @@ def test_the_virtual_card_predicts_the_real_one(bench, card, job, tolerance):
     for name, pool in (("real", real), ("virtual", virtual)):
         print(name, pool["card"], pool["peak_allocated_bytes"], pool["peak_reserved_bytes"], pool["ledger"]["context"])
     assert virtual["peak_allocated_bytes"] == pytest.approx(real["peak_allocated_bytes"], rel=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("activations", ['lever = "recompute", model = "Net", modules = ["blocks[0:8]"]']),
+        ("activations", ['lever = "offload-activations", model = "Net", modules = ["blocks[0:8]"]']),
+        ("logits", ['lever = "loss-in-pieces", model = "Net", modules = ["head"], pieces = 8']),
+        ("long", ['lever = "batch-in-pieces", model = "Net", pieces = 4, with_gradients = true']),
+        ("weights", ['lever = "offload-weights", model = "Net", modules = ["blocks[0:8]"]']),
+        (
+            "gradients",
+            [
+                'lever = "step-in-backward", optimizer = "AdamW"',
+                'lever = "offload-optimizer", optimizer = "AdamW", percent = 100',
+            ],
+        ),
+    ],
+    ids=["recompute", "activations", "loss", "batch", "weights", "optimizer"],
+)
+def test_a_plan_keeps_the_losses_and_lowers_the_peak(bench, card, kind, changes):
+    tables = ", ".join(f"{{{change}}}" for change in changes)
+    plan = bench.script(f"format = 1\nchange = [{tables}]", "plan.toml")
+    job = [cuda_python(), JOBS / "plans" / "too_large.py", kind]
+    plain, planned = (bench.run(*options, *job, env=FIRST_CARD) for options in ([], ["--plan", plan]))
+    losses = [list(map(float, each.stdout.split())) for each in (plain, planned)]
+
+    print(f"{plain.gpu['peak_allocated_bytes']} -> {planned.gpu['peak_allocated_bytes']} bytes; losses {losses}")
+    assert len(losses[0]) == 3
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3, abs=1e-5)
+    assert planned.gpu["peak_allocated_bytes"] < 0.8 * plain.gpu["peak_allocated_bytes"]
