@@ -18,4 +18,8 @@ def assert_found_again(bench, cause):
     now, then = (each.report["findings"][each.causes.index(cause)] for each in (live, stored))
     assert (now["holder"], now["pool"], now["certainty"]) == (then["holder"], then["pool"], then["certainty"])
     assert (now["where"] and place(now)) == (then["where"] and place(then))
-    assert now["bytes"] == (then["bytes"] and pytest.approx(then["bytes"], rel=0.3))
+    if cause == "run-ahead":  # how far is a race between two threads, so it is held to this run's own ledger
+        ledger = live.host["ledger"]
+        assert now["bytes"] == pytest.approx(ledger["native"] + ledger["temporaries"], abs=96 << 20)
+    else:
+        assert now["bytes"] == (then["bytes"] and pytest.approx(then["bytes"], rel=0.3))
