@@ -41,17 +41,7 @@ def models_of(part: Part) -> list[Module]:
     process = part.process
     if not isinstance(process, GpuProcess):
         return []
-    by_id: dict[int, Module] = {}
-    by_address: dict[int, Module] = {}
-    # A part of a model may have been called by itself, and belongs under the whole.
-    for model in sorted(process.models, key=lambda model: -len(model.modules)):
-        for entry in model.modules:
-            if entry.id not in by_id:
-                parent = by_id.get(entry.parent)
-                module = by_id[entry.id] = Module(_joined(parent, entry.name), entry.type, parent)
-                by_address.update(dict.fromkeys(entry.weights, module))
-                if parent:
-                    parent.children.append(module)
+    by_id, by_address = _tree_of(process.models)
     for optimizer in process.optimizers:
         for weight, state in optimizer.state:
             by_address.update(dict.fromkeys(state, by_address[weight]) if weight in by_address else {})
@@ -66,11 +56,24 @@ def models_of(part: Part) -> list[Module]:
 
 def names_of(models: list[Model]) -> dict[int, str]:
     """By the modules' ids."""
+    by_id, _ = _tree_of(models)
+    return {number: module.name for number, module in by_id.items()}
+
+
+def _tree_of(models: list[Model]) -> tuple[dict[int, Module], dict[int, Module]]:
+    """The modules by their ids, and by their weights' addresses."""
     by_id: dict[int, Module] = {}
+    by_address: dict[int, Module] = {}
+    # A part of a model may have been called by itself, and belongs under the whole.
     for model in sorted(models, key=lambda model: -len(model.modules)):
         for entry in model.modules:
-            by_id.setdefault(entry.id, Module(_joined(by_id.get(entry.parent), entry.name), entry.type))
-    return {number: module.name for number, module in by_id.items()}
+            if entry.id not in by_id:
+                parent = by_id.get(entry.parent)
+                module = by_id[entry.id] = Module(_joined(parent, entry.name), entry.type, parent)
+                by_address.update(dict.fromkeys(entry.weights, module))
+                if parent:
+                    parent.children.append(module)
+    return by_id, by_address
 
 
 def largest_parts(models: list[Module]) -> list[Module]:

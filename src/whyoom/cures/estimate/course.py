@@ -60,10 +60,7 @@ class Module:
 
     @cached_property
     def covers(self) -> int:
-        covered = 0
-        for call in self.calls:
-            covered |= call.covers
-        return covered
+        return covered_by(self.calls)
 
     @cached_property
     def depths(self) -> range:
@@ -136,6 +133,13 @@ class Course:
                 parent.covers |= call.covers
                 parent.has_hooks_inside |= call.has_hooks_inside or call.traced.has_hooks
                 parent.has_calls_inside = True
+
+
+def covered_by(calls: list[Call]) -> int:
+    covered = 0
+    for call in calls:
+        covered |= call.covers
+    return covered
 
 
 def peak_of(traced: trace.Trace) -> int:

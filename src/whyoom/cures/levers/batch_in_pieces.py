@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from whyoom.cures.estimate.course import Call, Course
+from whyoom.cures.estimate.course import Call, Course, covered_by
 from whyoom.cures.estimate.move import Move, Span
 from whyoom.cures.estimate.smaller_batch import grows_with_the_batch, seconds_for_weights
 from whyoom.cures.levers.recompute import can_run_again, inputs_kept
@@ -27,14 +27,7 @@ def moves(course: Course) -> Iterator[Move]:
             change = BatchInPieces(
                 module.model, module.in_a_plan, pieces=pieces, with_gradients=split.with_gradients, other_draws=draws
             )
-            yield Move(change, "changed" if draws else "rounding", spans, seconds, _covered_by(calls))
-
-
-def _covered_by(calls: list[Call]) -> int:
-    covered = 0
-    for call in calls:
-        covered |= call.covers
-    return covered
+            yield Move(change, "changed" if draws else "rounding", spans, seconds, covered_by(calls))
 
 
 def _spans(call: Call, share: float) -> Iterator[Span]:

@@ -46,12 +46,12 @@ class Lab:
             run = self._trace([], self.setup, "what it needs, on a card without a limit").run
         is_cut_by_time = run.end is not None and run.end.stopped_by == "time"
         self._bounds = Bounds(run.steps if is_cut_by_time else self._bounds.steps, self._bounds.seconds * PATIENCE)
-        if any(each.job.is_compiled for each in trace.read(run.folder)):
+        traces = trace.read(run.folder)
+        if any(each.job.is_compiled for each in traces):
             self._is_compiled = True
             run = self._trace([], self.setup, "without torch.compile, to see its modules").run
-        return (
-            Basis(self.setup, (), self.before, run, self._traces_of(run)) if run.gpus and not run.card_failed else None
-        )
+            traces = self._traces_of(run)
+        return Basis(self.setup, (), self.before, run, traces) if run.gpus and not run.card_failed else None
 
     def trace_with(self, basis: Basis, changes: list[Change], results: Results) -> Basis | None:
         """The same job with more changes, which share one step's figures. None if it does not run with them."""

@@ -1,6 +1,7 @@
 """Plans for a larger card, and for more cards."""
 
 import re
+from dataclasses import replace
 
 from whyoom.base.cards import CARDS, MOST_CARDS
 from whyoom.experiments.fit.basis import Basis, Setup
@@ -41,7 +42,7 @@ def on_more_cards(lab: Lab, basis: Basis, may_change_results: bool) -> Candidate
         spread = lab.trace_on(Setup(card, command), [step.change for step in basis.steps], f"{card.count} cards")
         if spread is None or spread.least > least * SHARED_OUT:
             return None
-        spread = Basis(spread.setup, basis.steps, spread.trial, spread.run, spread.traces)
+        spread = replace(spread, steps=basis.steps)
         if found := Planner(lab, spread, may_change_results).find():
             return found
         least = spread.least

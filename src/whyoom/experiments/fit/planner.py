@@ -42,9 +42,9 @@ class Planner:
         self._late: set[Key] = set()
         self._cheapest: dict[Limits, Choice | None] = {}
 
-    def predict(self) -> Candidate | None:
+    def predict(self, more_room: int = 0) -> Candidate | None:
         """The cheapest that should fit."""
-        basis, limits = self.basis, self._limits
+        basis, limits = self.basis, self._limits._replace(ceiling=self._limits.ceiling + more_room)
         if basis.chooser is None:
             return self._candidate([], basis.least) if basis.untraced + limits.ceiling >= basis.least else None
         if limits not in self._cheapest:
@@ -91,7 +91,7 @@ class Planner:
         """A plan that needed less than was predicted may have cost more time than it had to."""
         if spare <= 0 or fitting.time_ratio < 1 + FASTER:
             return fitting
-        faster = self._predict_with(spare)
+        faster = self.predict(spare)
         if faster is None or faster.time_ratio > fitting.time_ratio - FASTER:
             return fitting
         self._try(faster)
@@ -99,17 +99,12 @@ class Planner:
 
     def _without_the_margin(self) -> Candidate | None:
         margin = self.basis.setup.card.total - self.basis.room
-        candidate = self._predict_with(margin) or self._predict_with(margin + self._slack)
+        candidate = self.predict(margin) or self.predict(margin + self._slack)
         if candidate is None:
             return None
         candidate.has_the_margin = False
         self._try(candidate)
         return candidate if candidate.fits else None
-
-    def _predict_with(self, more: int) -> Candidate | None:
-        limits, self._limits = self._limits, self._limits._replace(ceiling=self._limits.ceiling + more)
-        candidate, self._limits = self.predict(), limits
-        return candidate
 
     def _learn(self, candidate: Candidate, trial: Measured, expected: int) -> bool:
         """Whether another plan may do better."""
