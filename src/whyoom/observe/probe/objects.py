@@ -13,7 +13,7 @@ from . import guest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Container, Iterator, Mapping
     from typing import Any
 
 
@@ -43,6 +43,11 @@ def type_name(value: object) -> str:
 def namespace_of_class(kind: type) -> Mapping[str, Any]:
     namespace: Mapping[str, Any] = type.__dict__["__dict__"].__get__(kind)
     return namespace
+
+
+def ancestor_named(value: object, names: Container[str]) -> type | None:
+    """The nearest of its classes that has one of these names. So a library's class is known without importing it."""
+    return next((kind for kind in ancestors(type(value)) if name_of_class(kind) in names), None)
 
 
 def collection_type(value: object) -> Any:

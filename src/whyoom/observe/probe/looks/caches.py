@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..objects import ancestors, collection_type, name_of_class, namespace_of_class
+from ..objects import ancestor_named, collection_type, namespace_of_class
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,10 +29,8 @@ def is_in_a_cache(array: Array, node: Node) -> bool:
 
 
 def _is_of_transformers(value: object) -> bool:
-    for kind in ancestors(type(value)):
-        if name_of_class(kind) in ("Cache", "CacheLayerMixin"):
-            return namespace_of_class(kind).get("__module__") == "transformers.cache_utils"
-    return False
+    kind = ancestor_named(value, ("Cache", "CacheLayerMixin"))
+    return kind is not None and namespace_of_class(kind).get("__module__") == "transformers.cache_utils"
 
 
 def _is_fed_back(array: Array, node: Node) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import guest
 from ..objects import FUNCTION, ancestors, is_a, length, name_of_class
+from .links import Links
 from .strays import CALLBACK
 
 TYPE_CHECKING = False
@@ -90,7 +91,7 @@ def _is_keyed_by(collection: Any, item: object, shape: tuple[int, ...]) -> bool:
     """Whether its key has one of the array's own sizes."""
     if not is_a(collection, dict):
         return False
-    key = next((key for key, value in list(dict.items(collection)) if value is item), None)
+    key = Links().key(collection, item)
     sizes = {size for size in shape if size > 1}
     return bool(sizes & _numbers_in(key))
 

@@ -8,7 +8,7 @@ import sys
 from ....libraries.paths import is_users
 from ....record.terms import NOTEBOOK
 from .. import guest
-from ..objects import CODE, FUNCTION, MODULE, ancestors, is_a, name_of_class, namespace_of_class
+from ..objects import CODE, FUNCTION, MODULE, ancestor_named, ancestors, is_a, namespace_of_class
 from . import strays
 from .notebook import Notebook
 
@@ -187,7 +187,7 @@ class Roots:
 
 
 def _steers_an_optimizer(value: object) -> bool:
-    return any(name_of_class(kind) in _AROUND_OPTIMIZERS for kind in ancestors(type(value)))
+    return ancestor_named(value, _AROUND_OPTIMIZERS) is not None
 
 
 def _codes(members: list[Any], classes: Iterable[type]) -> list[CodeType]:

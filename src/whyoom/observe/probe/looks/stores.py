@@ -66,7 +66,7 @@ class Stores:
             for code in codes
             if code.co_name != "__init__" and any(type(each) is str and each == name for each in code.co_consts)
             for line, instructions in _by_line(code).items()
-            if any(each.opname == "LOAD_CONST" and each.argval == name for each in instructions)
+            if _spells(instructions, name)
         ][:MOST_STORES]
 
     def confirm(self, stores: list[Store]) -> None:
@@ -88,19 +88,31 @@ def naming(stores: list[Store], key: str) -> list[Store]:
     found = [
         (code, line, verb)
         for code, line, verb in (stores if len(stores) > 1 else ())
-        if any(each.opname == "LOAD_CONST" and each.argval == key for each in _by_line(code).get(line, ()))
+        if _spells(_by_line(code).get(line, []), key)
     ]
     return found if any(verb == "fills" for _, _, verb in found) else stores
 
 
-def _by_line(code: CodeType) -> dict[int, list[Any]]:
+def _spells(instructions: list[Any], text: str) -> bool:
+    return any(each.opname == "LOAD_CONST" and each.argval == text for each in instructions)
+
+
+def _with_lines(code: CodeType) -> list[tuple[int, Any]]:
+    """Its instructions in order, each after the number of its line."""
     dis, line = disassembler(), code.co_firstlineno
+    if not hasattr(dis, "get_instructions"):
+        return []
+    starts, found = dict(dis.findlinestarts(code)), []
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset) or line
+        found.append((line, instruction))
+    return found
+
+
+def _by_line(code: CodeType) -> dict[int, list[Any]]:
     lines: dict[int, list[Any]] = {}
-    if hasattr(dis, "get_instructions"):
-        starts = dict(dis.findlinestarts(code))
-        for instruction in dis.get_instructions(code):
-            line = starts.get(instruction.offset) or line
-            lines.setdefault(line, []).append(instruction)
+    for line, instruction in _with_lines(code):
+        lines.setdefault(line, []).append(instruction)
     return lines
 
 
@@ -119,15 +131,11 @@ def disassembler() -> Any:
 
 
 def _scan(code: CodeType, name: str, is_attribute: bool, calls: bool) -> list[Store]:
-    dis = disassembler()
-    if not hasattr(dis, "get_instructions"):
-        return []
-    starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
     loading: set[int] = set()
     verbs: dict[int, str] = {}
-    instructions = list(dis.get_instructions(code))
-    for index, instruction in enumerate(instructions):
-        line = starts.get(instruction.offset) or line
+    numbered = _with_lines(code)
+    instructions = [instruction for _, instruction in numbered]
+    for index, (line, instruction) in enumerate(numbered):
         for stores, attribute, argument in accesses(instruction.opname, instruction.argval):
             if argument == name and attribute == is_attribute:
                 if stores:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....record.terms import COMPREHENSIONS
 from .. import guest
-from ..objects import FUNCTION, METHOD, ancestors, collection_type, is_a, name_of_class, namespace_of_class, type_name
+from ..objects import FUNCTION, METHOD, ancestor_named, ancestors, collection_type, is_a, namespace_of_class, type_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _on_a_stack(value: object) -> str:
 
 
 def _in_native_code(value: object, is_users: Callable[[str], bool]) -> str:
-    if any(name_of_class(each) == "FunctionCtx" for each in ancestors(type(value))):
+    if ancestor_named(value, ("FunctionCtx",)) is not None:
         return f"ctx of {type_name(value).rpartition('Backward')[0]}"
     function = value.__func__ if is_a(value, METHOD) else value  # type: ignore[attr-defined]
     if type(function) is FUNCTION and is_users(function.__code__.co_filename):
