@@ -13,7 +13,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.cuda $(VENV)/.whyoom
 	mkdir -p build
@@ -35,7 +35,7 @@ test-slow: setup
 
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
 snapshots: $(VENV)/.whyoom
-	$(BIN)/pytest --snapshot-update -m "not stacks and not trackers and not old_torch and not trax and not vllm" $(or $(TESTS),tests/unit tests/replay)
+	$(BIN)/pytest --snapshot-update -m "not mixed and not stacks and not trackers and not old_torch and not trax and not vllm" $(or $(TESTS),tests/unit tests/replay)
 
 # Runs the jobs of tests/support/cases.py and stores their recordings; all take 25 minutes: make record CASES="gpu.wide*"
 record: setup
@@ -43,9 +43,14 @@ record: setup
 	set -f; $(BIN)/python tests/support/recordings.py $(CASES)
 
 # Needs R, and micromamba for Julia. The runtimes are kept under ~/.cache/whyoom-runtimes.
-test-frameworks: $(VENV)/.whyoom
+test-frameworks: $(VENV)/.cuda $(VENV)/.whyoom
 	tests/frameworks/install
 	$(BIN)/pytest $(SIDE_BY_SIDE) tests/frameworks
+
+# CuPy, JAX and PyTorch on one virtual card.
+test-mixed: $(VENV)/.whyoom
+	tests/frameworks/install mixed
+	$(BIN)/pytest -m mixed
 
 test-trax: $(VENV)/.whyoom
 	tests/frameworks/install trax

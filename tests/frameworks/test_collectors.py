@@ -1,7 +1,9 @@
 """Julia and R: dead bytes are measured, and what is alive is never called garbage."""
 
+import textwrap
+
 import pytest
-from bench import MIB
+from bench import MIB, marked_line
 from runtimes import EXAMPLES, JOBS, runtime
 
 LANGUAGES = {"julia": "on_the_card.jl", "r": "on_the_card.R"}
@@ -86,3 +88,89 @@ def test_a_job_that_is_killed_at_its_limit_collects_once_first(bench, name, scri
 
     assert (result.status, result.stdout, result.causes) == (-9, "", ["uncollected-garbage", "host-limit"])
     assert result.outcome["failure"]["ledger"]["garbage"] > 300 * MIB
+
+
+@pytest.mark.parametrize("limit", [0, 500 * MIB])
+def test_the_drivers_pool_is_looked_into(bench, limit):
+    script = JOBS / "driver_pool.jl"
+    result = bench.run("--gpu", "t4", "--gpu-memory", "1GiB", runtime("julia"), "-t2", script, "garbage", limit)
+
+    ledger = result.gpu["ledger"]
+    assert (result.report["prediction"]["verdict"], result.causes) == ("fits", ["uncollected-garbage"])
+    assert ledger["held"] == pytest.approx(16 * 8 * MIB, abs=16 * MIB)
+    assert ledger["held"] + ledger["garbage"] == (496 if limit else 896) * MIB
+    assert ledger.get("cached", 0) == (16 if limit else 0) * MIB  # the pool grows by 32 MiB at a time
+    assert result.finding["where"]["file"] == str(script)
+
+
+@pytest.mark.parametrize(("kind", "status"), [("needed", "out_of_memory"), ("fails", "failed")])
+def test_a_refusal_counts_only_if_no_collection_cured_it(bench, kind, status):
+    result = bench.run("--gpu", "t4", "--gpu-memory", "1GiB", runtime("julia"), JOBS / "driver_pool.jl", kind)
+
+    assert (result.outcome["status"], result.outcome["survived"]) == (status, [])
+    assert "whyoom fit" not in result.stderr  # it has no lever for Julia
+
+
+def test_the_line_that_made_julias_dead_buffers_is_the_users_and_not_a_packages(bench):
+    (bench.folder / ".julia" / "packages").mkdir(parents=True)
+    bench.script(
+        """
+        function buffer()
+            data = Libc.malloc(4 << 20)
+            fill!(unsafe_wrap(Array, Ptr{UInt8}(data), 4 << 20), 1)
+            finalizer(dead -> Libc.free(dead[]), Ref(data))
+        end
+        """,
+        ".julia/packages/Buffers/buffers.jl",
+    )
+    script = bench.script(
+        """
+        include(".julia/packages/Buffers/buffers.jl")
+        weights = buffer()
+        for step in 1:150
+            buffer()  # change this
+            Libc.systemsleep(0.02)
+        end
+        """,
+        "job.jl",
+    )
+    result = bench.run(runtime("julia"), script)
+
+    assert (result.finding["where"]["file"], result.finding["where"]["line"]) == (str(script), marked_line(script))
+    assert_forecast(result)
+
+
+R_CALLS = {
+    "compiled": 'for (step in 1:150) {\n  pause()\n  .Call("filled", 2^20, step)  # change this\n}',
+    "interpreted": 'compiler::enableJIT(0)\nfor (i in 1:150) {\npause()\n.Call("filled", 2^20, 1)  # change this\n}',
+    "piped": "for (step in 1:150) {\n  pause()\n  (2^20) |> packaged(value = -1.5)  # change this\n}",
+    "sourced": 'source("steps.R")\nfor (step in 1:150) one_step("a \\"#\\" b")',
+}
+
+
+@pytest.mark.parametrize("kind", R_CALLS)
+def test_the_line_that_made_rs_dead_buffers_is_found_without_source_references(bench, kind):
+    bench.script((EXAMPLES / "finalizers.c").read_text(), "finalizers.c")
+    assert bench.bare("R", "CMD", "SHLIB", "finalizers.c").status == 0
+    steps = bench.script("one_step <- function(name) {\n  pause()\n  packaged(2^20, 3L)  # change this\n}", "steps.R")
+    start = """
+        dyn.load("finalizers.so")
+        pause <- function() Sys.sleep(0.02)  # packaged(2^20, 3L)
+        packaged <- function(length, value) .Call("filled", length, value, PACKAGE = "finalizers")
+        environment(packaged) <- asNamespace("stats")
+        """
+    script = bench.script(textwrap.dedent(start) + R_CALLS[kind], "the job.R")
+    result = bench.run(runtime("r"), script.name)
+
+    culprit = steps if kind == "sourced" else script
+    assert (result.finding["where"]["file"], result.finding["where"]["line"]) == (str(culprit), marked_line(culprit))
+    assert_forecast(result)
+
+
+def assert_forecast(result):
+    """The jobs leave 4 MiB behind, and then wait for 20 ms."""
+    growth, room = result.host["growth"], result.host["capacity_bytes"] - result.host["peak_bytes"]
+    assert (growth["bytes_per_step"], growth["full_at_step"]) == (None, None)
+    assert 0 < growth["bytes_per_second"] < 1.2 * 4 * MIB / 0.02
+    assert growth["full_in_seconds"] == pytest.approx(room / growth["bytes_per_second"], rel=0.05)
+    assert any("a second" in line for line in result.finding["evidence"])

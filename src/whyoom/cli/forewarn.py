@@ -9,7 +9,7 @@ from whyoom.diagnose.evidence.leaks import forecast, is_imminent
 from whyoom.ledger.run import Run
 from whyoom.ledger.trend import trends
 from whyoom.record import reader
-from whyoom.record.events import CardSample, Device, Pass, Reserved, Sample
+from whyoom.record.events import CardSample, Device, Framework, Pass, Reserved, Sample
 from whyoom.report.wording import phrase
 
 FIRST_SECONDS, LATER, MOST_SECONDS = 3.0, 0.25, 300.0  # each check comes that much further into the run
@@ -39,6 +39,6 @@ class Forewarner:
             complain(f"{warning}. Save your work if it is not meant to level off; `{explain}` says what grows.")
 
     def _warning(self) -> str | None:
-        run = Run(reader.read(self._run, only=(Sample, Pass, Device, Reserved, CardSample)))
+        run = Run(reader.read(self._run, only=(Sample, Pass, Device, Reserved, CardSample, Framework)))
         soonest = sorted(filter(is_imminent, trends(run).values()), key=lambda trend: trend.seconds_left)
         return phrase("forecast", forecast=forecast(run, soonest[0])) if soonest else None

@@ -93,7 +93,8 @@ def _in_pool(evidence: Evidence, trend: Trend | None) -> Iterator[Finding]:
             found = [replace(each, certainty="likely") for each in found]
         waste = sum(finding.bytes or 0 for finding in found) if cause.kind == "waste" else 0
         leaks = False
-        if trend and found and cause.is_a_leak and waste >= trend.rise.size * LEAST_OF_A_RISE:
+        is_a_leak = cause.is_a_leak or any(finding.is_a_leak for finding in found)
+        if trend and found and is_a_leak and waste >= trend.rise.size * LEAST_OF_A_RISE:
             leaks = Shows.DRIVER not in evidence.shows or heads_for_the_limit(run, trend)  # or the limit is unknown
             found[0] = replace(found[0], forecast=forecast(run, trend))
         if not (cause.kind != "waste" or evidence.matters(waste) or leaks):

@@ -32,8 +32,9 @@ class Holder(NamedTuple):
 
 class Forecast(NamedTuple):
     pool: str
-    per_step: float
-    full_at_step: int
+    per_step: float | None  # Julia and R have no steps
+    full_at_step: int | None
+    per_second: float
     seconds_left: float | None
 
 
@@ -49,6 +50,7 @@ class Finding:
     pool: str = ""  # by default, the one that was examined
     explains: list[Held] = field(default_factory=list)
     pids: frozenset[int] = frozenset()  # the processes that have it, besides those of `explains`
+    is_a_leak: bool = False  # although not all of its cause's are
     # The engine fills in the rest.
     cause: str = ""
     kind: Kind = "waste"

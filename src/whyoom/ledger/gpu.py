@@ -51,6 +51,8 @@ class Refused:
 
     def retries(self, earlier: "Refused") -> bool:
         """A job may ask again after emptying the cache, and cuDNN asks for several workspaces before it gives up."""
+        if self.process.runtime:  # the refusals that a collection cured are left out, so these all came at the end
+            return True
         return (self.state.tick, self.request.site) == (earlier.state.tick, earlier.request.site) and (
             self.request.size == earlier.request.size or earlier.request.dtype is None
         )
@@ -82,7 +84,7 @@ class Gpu:
     def refusals(self) -> list[list[Refused]]:
         """Those of each process that had any, in order."""
         return [
-            [Refused(self, process, at, at.refused, process.shortage_at(at)) for at in process.states if at.refused]
+            [Refused(self, process, at, at.refused, process.shortage_at(at)) for at in process.refused if at.refused]
             for process in self.processes
             if process.refused
         ]
@@ -152,8 +154,8 @@ class Gpu:
         return {process: self._measure_context(process) for process in self.processes}
 
     def _measure_context(self, process: GpuProcess) -> int:
-        """What the driver charges it beyond its allocator. Libraries load as the job goes on, so it is the most."""
-        found = [self._least_context]
+        """All that the driver charges it beyond its allocator. Libraries load as the job goes on, so it is the most."""
+        found = [self._least_context + process.outside_the_allocator()]
         for time, used in self.driver.usage(process.pid):
             sharers = [process] if self.driver.knows_the_job else self._alive(time)
             reserved = [each.reserved_by(time + LAG) for each in sharers]
@@ -183,8 +185,12 @@ class Gpu:
         unseen, others = self._unseen(time), self.driver.others(time)
         ledger = sum((part.owners for part in parts), Counter[str]())
         ledger["context"] = contexts + sum(min(used, self._least_context) for used in unseen)
+        if beside := sum(
+            part.process.outside_the_allocator() for part in parts if isinstance(part.process, GpuProcess)
+        ):
+            ledger.update(other_frameworks=beside, context=-beside)
         unowned = self.served_cache - ledger["kv_cache"]
-        outside = min(unowned, contexts - self._least_context * len(parts))
+        outside = min(unowned, contexts - beside - self._least_context * len(parts))
         if outside > unowned / 2 > 0:  # it was mapped after the allocator's peak, which the largest batch brings again
             added = max(0, min(unowned - outside, (self.capacity or 0) - tracked - others))
             ledger.update(kv_cache=outside + added, context=-outside)

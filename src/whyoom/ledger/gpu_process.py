@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from functools import cached_property
+from math import inf
 
 from msgspec.structs import replace
 
@@ -10,17 +11,20 @@ from whyoom.ledger.claims import Claims
 from whyoom.ledger.moment import Part
 from whyoom.ledger.passes import counts_on
 from whyoom.ledger.process import Process
+from whyoom.libraries.known import BY_PACKAGE, owner_of_binary
 from whyoom.record.events import (
     Allocator,
     Course,
     Device,
     DeviceCounts,
     DeviceLayout,
+    Granted,
     Layout,
     Model,
     Optimizer,
     Reserved,
     Shortage,
+    Taken,
 )
 from whyoom.record.reader import Events
 from whyoom.record.shows import Shows
@@ -39,9 +43,15 @@ class GpuProcess(Process):
             self.reserves = [each for each in self.reserves if not each.direct]
         self.course = [each for each in events.all(Course) if each.device == device.index]
         self.is_direct = all(each.direct for each in self.states)
-        figures = [each for each in events.all(Allocator) if each.device == device.index and self.is_direct]
-        self.allocator = max(figures, key=lambda each: (each.peak, each.in_use, each.time), default=None)
+        figures = [each for each in events.all(Allocator) if each.device == device.index]
+        figures.sort(key=lambda each: (each.peak, each.in_use, each.time))
+        self.allocators = {BY_PACKAGE[each.name].name: each for each in figures if each.name in BY_PACKAGE}
+        self.allocator = figures[-1] if figures and self.is_direct else None
+        self._taken = [each for each in events.all(Taken) if each.device == device.index]
+        self._grants = [each for each in events.all(Granted) if each.device == device.index]
         self.refused = [each for each in self.states if each.refused]
+        if self.runtime:  # to be refused, collect and ask again is how CUDA.jl always works
+            self.refused = [each for each in self.refused if not self.went_on_after(each)]
         self._shortages = [each for each in events.all(Shortage) if each.device == device.index]
         times = [each.time for each in self.states] + [each.time for each in self.reserves]
         self.first_seen, self.last_seen = min(times, default=last_seen), max([last_seen, *times])
@@ -73,10 +83,27 @@ class GpuProcess(Process):
         index = bisect_right(self.reserves, time, key=lambda each: each.time)
         return self.reserves[index - 1].size if index else None
 
+    def other_frameworks(self, time: float = inf) -> dict[str, int]:
+        """The most that each had taken from the driver until then, beside the allocator that the ledger looks into."""
+        if self.is_direct and self.allocator is None:
+            return {}
+        own = BY_PACKAGE.get(self.allocator.name) if self.allocator else None
+        sizes: Counter[str] = Counter()
+        for file, size in {each.file: each.size for each in self._taken if each.time <= time}.items():
+            if (library := owner_of_binary(file)) and library is not own:
+                sizes[library.name] += size
+        return sizes
+
+    def outside_the_allocator(self, time: float = inf) -> int:
+        """What those frameworks add to its reserve. Where the blocks are the driver's own, they are within it."""
+        return 0 if self.is_direct else sum(self.other_frameworks(time).values())
+
     def shortage_at(self, state: DeviceLayout) -> Shortage | None:
         return next((each for each in self._shortages if 0 <= each.time - state.time < SHORTAGE_SECONDS), None)
 
     def went_on_after(self, state: DeviceLayout) -> bool:
+        if self._grants and self._grants[-1].time > state.time:
+            return True
         last = self.exit or (self.passes[-1] if self.passes else None)
         return last is not None and (last.tick > state.tick or last.step > state.step)
 
@@ -91,5 +118,7 @@ class GpuProcess(Process):
         claims.take_loose(max(0, small), 0)
         owners = claims.owners + Counter(cached=reserved - state.allocated - optional, workspace=optional)
         if self.allocator:
+            others = min(owners["cached"], sum(self.other_frameworks().values()))
+            owners.update(other_frameworks=others, cached=-others)
             owners["temporaries"] += reserved - owners.total()
         return Part(self, layout, owners, claims.held, claims.unclaimed, claims.owner_of)

@@ -47,8 +47,11 @@ def _on_the_card(gpu: Gpu, point: Point, whose: GpuProcess, own: dict[GpuProcess
         index = bisect_right(points, point.time, key=lambda each: each.time)
         if process is whose or (index and point.time <= process.last_seen):
             part = point if process is whose else points[index - 1]
-            owners.update({**part.owners, "context": gpu.context(process)})
-            total += part.total + gpu.context(process)
+            context = gpu.context(process) - process.outside_the_allocator()
+            beside = process.outside_the_allocator(point.time if point.kind == "sample" else inf)
+            owners.update({**part.owners, "context": context})
+            owners.update({"other_frameworks": beside} if beside else {})
+            total += part.total + context + beside
     return Point(point.time, total, dict(owners), point.seen, point.kind, point.stage)
 
 

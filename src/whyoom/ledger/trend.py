@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from whyoom.base.units import MIB
+from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.process import Process
 from whyoom.ledger.run import Run
 from whyoom.record.shows import Shows
 
 SPANS = (0.9, 0.5, 0.25)  # the last part of a run: the first steps warm up, and a leak may begin late
-WINDOWS, LEAST_POINTS = 6, 18
+WINDOWS, LEAST_POINTS, EVEN_POINTS = 6, 18, 200
 FEWEST_STEPS = 3  # that each added, in a snapshot
 UNEVEN = 3  # how far one window's rate may be from that of all
 LEAST_IN_FLOORS = 4 * MIB
@@ -39,16 +41,17 @@ class Trend:
     room: int  # above the peak so far; 0 if there is none, or the capacity is unknown
 
     @property
-    def per_step(self) -> float:
-        return self.rise.size / self.rise.steps
+    def per_step(self) -> float | None:
+        """Julia and R have no steps."""
+        return self.rise.size / self.rise.steps if self.rise.steps else None
 
     @property
     def per_second(self) -> float:
         return self.rise.size / self.rise.seconds
 
     @property
-    def full_at_step(self) -> int:
-        return self.step + int(self.room / self.per_step)
+    def full_at_step(self) -> int | None:
+        return self.step + int(self.room / self.per_step) if self.per_step else None
 
     @property
     def seconds_left(self) -> float:
@@ -60,12 +63,16 @@ def trends(run: Run) -> dict[str, Trend]:
     found = []
     if run.peak:
         rise = _in_samples(run) or _together(run.processes)
+        rise = rise or _without_steps(run.processes, [(each.time, each.total - each.files) for each in run.samples])
         found.append(("host", rise, run.launch.capacity - run.peak.total + run.peak.data_files))
     for gpu in run.gpus:
         allocated = sum(max((each.top for each in process.passes), default=0) for process in gpu.processes)
         cached = max(0, sum(process.most_reserved for process in gpu.processes) - allocated)
         room = gpu.capacity - gpu.peak.total + cached if gpu.capacity else 0
-        found.append((gpu.name, _together(gpu.processes), room))
+        if rise := _without_steps(gpu.processes, _reserves(gpu, run.last_time)):
+            found.append((gpu.name, rise, room - cached))
+        else:
+            found.append((gpu.name, _together(gpu.processes), room))
     return {pool: Trend(pool, rise, run.steps or 0, max(0, room)) for pool, rise, room in found if rise}
 
 
@@ -121,11 +128,34 @@ def _in_samples(run: Run) -> Rise | None:
     return rise if rise and rise.seconds >= LEAST_SECONDS else None
 
 
-def steady(points: list[Point], least: int) -> Rise | None:
+def _reserves(gpu: Gpu, ended: float) -> list[tuple[float, int]]:
+    """They are recorded only as they rise, so they are read off at even times, which shows a plateau too."""
+    began = min((process.first_seen for process in gpu.processes), default=ended)
+    ended = min(ended, _last_allocation(gpu.processes))
+    times = [began + (ended - began) * number / EVEN_POINTS for number in range(EVEN_POINTS + 1)]
+    return [(time, sum(process.reserved_by(time) or 0 for process in gpu.processes)) for time in times]
+
+
+def _last_allocation(processes: Sequence[Process]) -> float:
+    """In a job that has ended. What follows is its exit, and whyoom's own collection."""
+    last = (process.finalized[-1] for process in processes if process.finalized)
+    return max((each.last_allocation for each in last if each.is_last), default=inf)
+
+
+def _without_steps(processes: Sequence[Process], sizes: list[tuple[float, int]]) -> Rise | None:
+    """By the clock alone, in Julia and R."""
+    if not any(process.runtime for process in processes):
+        return None
+    ended = _last_allocation(processes)
+    points = [Point(time, time, 0, size) for time, size in sizes if time <= ended]
+    return steady(points, LEAST_IN_SAMPLES, least_steps=0)
+
+
+def steady(points: list[Point], least: int, least_steps: int = 1) -> Rise | None:
     for span in SPANS if points else ():
         start = points[-1].position - (points[-1].position - points[0].position) * span
         rise = _over([point for point in points if point.position >= start])
-        if rise and rise.steps > 0 and rise.size >= least:
+        if rise and rise.steps >= least_steps and rise.size >= least:
             return rise
     return None
 

@@ -55,6 +55,7 @@ class Library:
     name: str
     package: str = ""  # as the probe records it
     cues: tuple[str, ...] = ()  # that name it in a log, in lower case and without spaces
+    binaries: tuple[str, ...] = ()  # parts of the paths of its files that call CUDA's driver
     frames: dict[Activity, str] = field(default_factory=dict)  # each is sought in `/file:function source`
     loads_files_in: tuple[str, ...] = ()
     collector: Collector | None = None
@@ -63,6 +64,7 @@ class Library:
     share_variable: str = ""  # that sets how much it reserves
     preallocates: tuple[float, float] = (0.0, 0.0)  # the least and the most of a card, with a context
     pool_limit: str = ""  # where a job caps its allocator
+    empty_pool: str = ""  # the call that gives its pool's idle blocks back
     collect: str = ""  # the call that runs its collector
     is_asynchronous: bool = False  # whether a loop can queue steps without bound; JAX bounds its own queue
     suspect: str = ""  # a cause that is worth naming whenever it runs out

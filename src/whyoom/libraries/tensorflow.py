@@ -6,6 +6,7 @@ TENSORFLOW = Library(
     "TensorFlow",
     "tensorflow",
     cues=("tensorflow", "keras"),
+    binaries=("/libtensorflow", "/tensorflow/"),
     no_preallocation="TF_FORCE_GPU_ALLOW_GROWTH=true",
     preallocates=(0.85, 1.0),
 )

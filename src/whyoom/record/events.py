@@ -336,6 +336,22 @@ class Reserved(Event):
     stranded: Natural = 0  # free then in segments that also held live blocks; only a snapshot tells
 
 
+class Granted(Event):
+    """The driver has met a request as large as the one that it last refused."""
+
+    time: Seconds
+    device: Natural
+
+
+class Taken(Event):
+    """The library in `file` holds more that it took straight from the driver than ever before."""
+
+    time: Seconds
+    device: Natural
+    file: str
+    size: Natural
+
+
 class Course(Event):
     """A device at one moment of a snapshot's trace. The importer makes these only when they are to be drawn."""
 
@@ -361,6 +377,7 @@ class Finalized(Event):
     blocks: list[Natural]
     pooled: Natural = 0
     with_stack: bool = False
+    is_last: bool = False  # whyoom's own, as the job ended
 
 
 class Remedied(Event):
@@ -754,6 +771,8 @@ AnyEvent = (
     | Device
     | DeviceLayout
     | Reserved
+    | Granted
+    | Taken
     | Shortage
     | Model
     | Optimizer

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy, setting
 from whyoom.diagnose.evidence.table import jobs_on
 from whyoom.ledger.gpu_process import GpuProcess
-from whyoom.libraries.known import BY_PACKAGE, LIBRARIES
+from whyoom.libraries.known import BY_NAME, BY_PACKAGE, LIBRARIES
 from whyoom.libraries.library import Library
 from whyoom.record.messages import Certainty
 
@@ -25,18 +25,30 @@ CAUSE = Cause(__name__, "waste", [remedy("grow-on-demand")])
 def find(evidence: Evidence) -> Iterator[Finding]:
     for part in evidence.moment.parts:
         process = part.process
-        if not isinstance(process, GpuProcess) or process.allocator is None:
+        if not isinstance(process, GpuProcess):
             continue
-        reserved, used, library = (
-            process.largest_request,
-            process.allocator.peak,
-            BY_PACKAGE.get(process.allocator.name),
-        )
-        if library and reserved >= process.device.total * LEAST_RESERVED and used <= reserved * MOST_USED:
-            is_shared = evidence.moment.ledger.get("other_processes") or len(evidence.moment.parts) > 1
-            figures = Figures(library=library.name, reserved=reserved, used=used, capacity=process.device.total)
-            figures.matters = bool(evidence.failed or is_shared)
-            yield Finding(reserved - used, figures, _cure(library))
+        for library, reserved, used in _pools(process):
+            if (
+                library.no_preallocation
+                and reserved >= process.device.total * LEAST_RESERVED
+                and used <= reserved * MOST_USED
+            ):
+                ledger = evidence.moment.ledger
+                is_shared = (
+                    ledger.get("other_processes") or ledger.get("other_frameworks") or len(evidence.moment.parts) > 1
+                )
+                figures = Figures(library=library.name, reserved=reserved, used=used, capacity=process.device.total)
+                figures.matters = bool(evidence.failed or is_shared)
+                yield Finding(reserved - used, figures, _cure(library))
+
+
+def _pools(process: GpuProcess) -> Iterator[tuple[Library, int, int]]:
+    """Each framework that has told how much of its pool it used: with the pool's size, and that."""
+    if process.allocator and process.allocator.name in BY_PACKAGE:
+        yield BY_PACKAGE[process.allocator.name], process.largest_request, process.allocator.peak
+    for name, reserved in process.other_frameworks().items():
+        if name in process.allocators:
+            yield BY_NAME[name], reserved, process.allocators[name].peak
 
 
 @CAUSE.given(Shows.GPU_MESSAGE)

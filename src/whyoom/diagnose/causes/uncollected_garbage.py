@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, remedy
 from whyoom.diagnose.evidence.culprits import binding_line
 from whyoom.ledger.claims import Held
+from whyoom.ledger.sites import Place
 from whyoom.libraries.known import BY_NAME
 from whyoom.record.events import Finalized
 from whyoom.record.messages import Certainty
@@ -48,6 +49,17 @@ def _behind_finalizers(held: Held, collection: Finalized) -> Finding:
     per_step = held.size // repeats if repeats >= LEAST_REPEATS else 0
     figures = Figures(runtime=runtime, size=held.size, buffers=len(held.blocks), per_step=per_step, steps=repeats)
     figures.were_pooled = bool(collection.pooled)
+    places = list(dict.fromkeys(place[:2] for place in held.process.sites.places(held.site)))
+    figures.caller = Place(*places[1]) if len(places) > 1 else None
     changes = [*CAUSE.cure, Change("collect", method=BY_NAME[runtime].collect if runtime in BY_NAME else "")]
     certainty: Certainty = "measured" if collection.with_stack else "likely"
-    return Finding(held.size - per_step, figures, changes, "finalizers", certainty=certainty, explains=[held])
+    return Finding(
+        held.size - per_step,
+        figures,
+        changes,
+        "finalizers",
+        held.origin,
+        certainty=certainty,
+        explains=[held],
+        is_a_leak=True,
+    )

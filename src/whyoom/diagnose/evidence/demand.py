@@ -139,7 +139,10 @@ def demand_of(evidence: Evidence) -> Demand | None:
     if evidence.run.card_failed:  # the job may have taken another path for that
         return None
     siblings = sum(part.owners.total() for part in moment.parts if part.process is not refused.process)
-    room = int((refused.capacity - moment.ledger.get("context", 0) - siblings) * USABLE)
+    room = int(
+        (refused.capacity - moment.ledger.get("context", 0) - moment.ledger.get("other_frameworks", 0) - siblings)
+        * USABLE
+    )
     if room <= 0:  # the card was full without it
         return None
     peak = next((gpu.peak for gpu in need.gpus if gpu.name == moment.pool), None) if need else None

@@ -50,8 +50,9 @@ IDLE(cuTensorMapEncodeIm2col) IDLE(cuCtxSetLimit)
 EXPORT int cuCtxGetLimit(size_t *bytes) { *bytes = 0; return SUCCESS; }
 
 #define LACKING(name) FAILS_WITH(NOT_SUPPORTED, name)
-LACKING(cuCtxCreate_v4)
-LACKING(cuLinkCreate_v2) LACKING(cuLinkAddData_v2) LACKING(cuLinkComplete)
+LACKING(cuCtxCreate_v2) LACKING(cuCtxCreate_v4) LACKING(cuCtxDestroy_v2) LACKING(cuStreamGetCtx)
+LACKING(cuLinkCreate_v2) LACKING(cuLinkAddData_v2) LACKING(cuLinkAddFile_v2) LACKING(cuLinkComplete) LACKING(cuLinkDestroy)
+LACKING(cuModuleGetGlobal_v2) LACKING(cuOccupancyMaxPotentialBlockSize)
 
 EXPORT int cuMemAlloc_v2(uint64_t *address, size_t size) { return memory_allocate(address, size); }
 EXPORT int cuMemFree_v2(uint64_t address) { return memory_free(address); }
@@ -137,7 +138,9 @@ EXPORT int cuPointerGetAttribute(void *value, int attribute, uint64_t address)
 #define SAME_AS(name, runtimes)                                                                                \
     EXPORT int name(void *a, void *b, void *c) { int runtimes(void *, void *, void *); return runtimes(a, b, c); }
 SAME_AS(cuDeviceGetPCIBusId, cudaDeviceGetPCIBusId) SAME_AS(cuCtxGetStreamPriorityRange, cudaDeviceGetStreamPriorityRange)
-SAME_AS(cuDeviceCanAccessPeer, cudaDeviceCanAccessPeer)
+SAME_AS(cuDeviceCanAccessPeer, cudaDeviceCanAccessPeer) SAME_AS(cuMemPoolTrimTo, cudaMemPoolTrimTo)
+SAME_AS(cuDeviceGetMemPool, cudaDeviceGetMemPool) SAME_AS(cuDeviceGetDefaultMemPool, cudaDeviceGetDefaultMemPool)
+SAME_AS(cuMemPoolGetAttribute, cudaMemPoolGetAttribute) SAME_AS(cuMemPoolSetAttribute, cudaMemPoolSetAttribute)
 SAME_AS(cuLaunchHostFunc, cudaLaunchHostFunc) SAME_AS(cuEventElapsedTime, cudaEventElapsedTime)
 SAME_AS(cuStreamIsCapturing, cudaStreamIsCapturing) SAME_AS(cuMemHostAlloc, cudaHostAlloc) SAME_AS(cuMemFreeHost, cudaFreeHost)
 SAME_AS(cuMemAllocHost_v2, cudaMallocHost) SAME_AS(cuMemHostRegister_v2, cudaHostRegister) SAME_AS(cuMemHostUnregister, cudaHostUnregister)

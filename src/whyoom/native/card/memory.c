@@ -71,7 +71,7 @@ bool memory_is_on_host(uint64_t address, uint64_t size)
     return range.kind == PINNED && address + size <= range.start + range.size;
 }
 
-static uint64_t whole_pages(uint64_t size) { return (size + GRANULE - 1) / GRANULE * GRANULE; }
+static uint64_t whole_pages(uint64_t size) { return rounded_up(size, GRANULE); }
 
 uint64_t memory_reserve(uint64_t size) { return __atomic_sub_fetch(&next_address, whole_pages(size), __ATOMIC_RELAXED); }
 

@@ -1,4 +1,4 @@
-/* The driver's own pool of each device, behind cudaMallocAsync.
+/* The driver's own pool of each device, behind cudaMallocAsync and cuMemAllocAsync.
  *
  * It maps pages wherever it needs them, so it is taken to have no gaps. It keeps what is freed until it is trimmed, or
  * until another allocation needs the room. */
@@ -13,7 +13,7 @@ enum { THRESHOLD = 4, RESERVED, RESERVED_HIGH, USED, USED_HIGH, FIGURES }; /* as
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool {
-    uint64_t figures[FIGURES];
+    uint64_t figures[FIGURES], limit; /* 0 for none */
 } pools[MOST_DEVICES];
 
 static void raise_to(uint64_t *high, uint64_t size) { *high = size > *high ? size : *high; }
@@ -22,7 +22,8 @@ static bool take(int device, uint64_t size)
 {
     pthread_mutex_lock(&lock);
     uint64_t *figures = pools[device].figures, wanted = rounded_up(figures[USED] + size, CHUNK);
-    bool has_room = wanted <= figures[RESERVED] || accounts_charge(card_of(device), wanted - figures[RESERVED]);
+    bool is_allowed = !pools[device].limit || figures[USED] + size <= pools[device].limit;
+    bool has_room = is_allowed && (wanted <= figures[RESERVED] || accounts_charge(card_of(device), wanted - figures[RESERVED]));
     if (has_room) {
         if (wanted > figures[RESERVED])
             note_estimate(DRIVER_POOL, 0, wanted / GAPS_AT_MOST);
@@ -60,17 +61,20 @@ bool pool_free(uint64_t address)
     return true;
 }
 
-EXPORT int cudaMallocAsync(uint64_t *address, size_t size)
+EXPORT int cuMemAllocAsync(uint64_t *address, size_t size)
 {
     int error = device_touch(current_device);
     *address = 0;
     if (error || !size)
-        return remember(error);
+        return error;
     if (size > MOST_BYTES || !take(current_device, rounded_up(size, ALIGNMENT)))
-        return remember(OUT_OF_MEMORY);
-    return remember(memory_add_pooled(address, rounded_up(size, ALIGNMENT)));
+        return OUT_OF_MEMORY;
+    return memory_add_pooled(address, rounded_up(size, ALIGNMENT));
 }
 
+EXPORT int cuMemAllocFromPoolAsync(uint64_t *address, size_t size) { return cuMemAllocAsync(address, size); }
+EXPORT int cuMemFreeAsync(uint64_t address) { return memory_free(address); }
+EXPORT int cudaMallocAsync(uint64_t *address, size_t size) { return remember(cuMemAllocAsync(address, size)); }
 EXPORT int cudaFreeAsync(uint64_t address) { return remember(memory_free(address)); }
 
 EXPORT int cudaDeviceGetDefaultMemPool(struct pool **pool, int device)
@@ -110,6 +114,24 @@ EXPORT int cudaMemPoolGetAttribute(struct pool *pool, int attribute, void *value
 }
 
 IDLE(cudaMemPoolSetAccess) UNANSWERED(cudaMemPoolCreate)
+
+struct pool_properties {
+    int type, handle_types, location_type, device;
+    void *security;
+    size_t limit;
+};
+
+/* A pool that the job makes takes the place of the device's own, as CUDA.jl's does. */
+EXPORT int cuMemPoolCreate(struct pool **pool, const struct pool_properties *properties)
+{
+    if (card_of(properties->device) < 0)
+        return INVALID_DEVICE;
+    *pool = &pools[properties->device];
+    (*pool)->limit = properties->limit;
+    return SUCCESS;
+}
+
+IDLE(cuDeviceSetMemPool) IDLE(cuMemPoolSetAccess) IDLE(cuMemPoolDestroy)
 
 /* What a graph allocates is in the pool here. */
 EXPORT int cudaDeviceGetGraphMemAttribute(SKIP_2(a), uint64_t *value) { *value = 0; return SUCCESS; }

@@ -127,7 +127,7 @@ static int offset_in_code(PyObject *code, PyObject *field)
 
 void frames_offer_to_tap(void)
 {
-    static const struct language python = {read_stack, describe};
+    static const struct language python = {read_stack, describe, NULL};
     tap->language = &python;
 }
 

@@ -16,6 +16,8 @@ static struct entry {
     struct block block; /* its `next` links a bucket, the ghosts or the vacant slots, as slot + 1 */
     struct purpose purpose;
     bool ghost;
+    bool is_outside; /* taken from the driver beside a framework's allocator, and so in none of its figures */
+    uint8_t taker;
 } table[MOST_BLOCKS];
 static uint32_t buckets[BUCKETS], vacant;
 
@@ -27,6 +29,7 @@ static struct device {
     struct instant peak;
     uint64_t written_peak, unwritten_since, most_reserved, refusals;
     uint64_t workspaces, most_with_workspaces; /* optional ones, which no other figure of live bytes includes */
+    uint64_t refused; /* the size of the driver's last refusal, until as much has been granted */
     uint32_t ghosts, workspace_site;
     bool has_allocator; /* a framework's reports its blocks; until then they are those taken from the driver */
 } devices[MOST_DEVICES];
@@ -94,7 +97,8 @@ static void write_block(const struct entry *entry)
 
 static bool was_live(const struct entry *entry, int index, const struct instant *then)
 {
-    return entry->block.address && entry->block.kind == BLOCK_DEVICE + (uint64_t)index && entry->block.serial < then->serial;
+    return entry->block.address && !entry->is_outside && entry->block.kind == BLOCK_DEVICE + (uint64_t)index &&
+           entry->block.serial < then->serial;
 }
 
 /* Leaves the event open, for a refusal to add to. */
@@ -180,18 +184,18 @@ static void release(uint64_t address)
     if (!entry)
         return;
     struct device *device = &devices[entry->block.kind - BLOCK_DEVICE];
-    entry->ghost = device->unwritten_since && entry->block.serial < device->peak.serial;
+    entry->ghost = !entry->is_outside && device->unwritten_since && entry->block.serial < device->peak.serial;
     entry->ghost ? push(&device->ghosts, entry) : vacate(entry);
 }
 
 static struct entry born(int index, uint64_t address, uint64_t size, const struct purpose *purpose)
 {
-    struct entry entry = {blocks_born(address, size, BLOCK_DEVICE + (unsigned)index), *purpose, false};
+    struct entry entry = {.block = blocks_born(address, size, BLOCK_DEVICE + (unsigned)index), .purpose = *purpose};
     entry.block.site = purpose->site || purpose->is_adopted ? purpose->site : sites_here();
     return entry;
 }
 
-static void add(int index, uint64_t address, uint64_t size, const struct purpose *purpose)
+static struct entry *add(int index, uint64_t address, uint64_t size, const struct purpose *purpose)
 {
     struct entry *entry = vacant ? pop(&vacant) : tap.device_slots < MOST_BLOCKS ? &table[tap.device_slots++] : NULL;
     if (entry) {
@@ -199,6 +203,7 @@ static void add(int index, uint64_t address, uint64_t size, const struct purpose
         push(link_to(address), entry);
         garbage_note_birth(&entry->block);
     }
+    return entry;
 }
 
 static bool enter_for(int device)
@@ -213,7 +218,7 @@ static bool enter_for(int device)
     return tap_enter();
 }
 
-/* What was taken from the driver until now is some library's, and counts as context from here on. */
+/* What was taken from the driver until now is some other library's. */
 static void hand_to_allocator(int index)
 {
     if (devices[index].has_allocator)
@@ -221,7 +226,7 @@ static void hand_to_allocator(int index)
     write_peak(index);
     for (struct entry *entry = table; entry < table + tap.device_slots; entry++)
         if (entry->block.address && entry->block.kind == BLOCK_DEVICE + (uint64_t)index)
-            release(entry->block.address);
+            entry->is_outside = true;
     devices[index] = (struct device){.has_allocator = true, .refusals = devices[index].refusals};
     tap.devices[index].top = 0;
 }
@@ -281,18 +286,40 @@ void note_device_refusal(int device, uint64_t size, uint64_t live, uint64_t rese
     tap_leave();
 }
 
-void note_direct_allocation(int device, uint64_t address, uint64_t size)
+/* CUDA.jl, for one, collects whenever it is refused, and asks again. */
+static void note_grant(int device, uint64_t size)
+{
+    if (!devices[device].refused || size < devices[device].refused)
+        return;
+    devices[device].refused = 0;
+    journal_select(stream_of(device, STREAM_DEVICE_TAIL));
+    journal_event("granted");
+    journal_number(",\"device\":", (uint64_t)device);
+    journal_text("}\n");
+    journal_close();
+}
+
+void note_direct_allocation(int device, uint64_t address, uint64_t size, uint64_t idle, void *caller)
 {
     static const struct purpose unknown = {.rank = -1, .dtype = ""};
+    int taker = takers_number(caller);
+    tap_before_allocation();
     if (!enter_for(device))
         return;
     uint64_t live = tap.devices[device].live;
+    struct entry *entry = address ? add(device, address, size, &unknown) : NULL;
+    if (entry) {
+        entry->is_outside = devices[device].has_allocator;
+        entry->taker = (uint8_t)taker;
+        takers_count(device, taker, (int64_t)size);
+        live += size;
+    }
     if (!devices[device].has_allocator && !address) {
-        refuse(device, size, live, live, &unknown);
+        devices[device].refused = size;
+        refuse(device, size, live, live + idle, &unknown);
     } else if (!devices[device].has_allocator) {
-        add(device, address, size, &unknown);
-        live += device_find(address) ? size : 0;
-        count(device, live, live);
+        note_grant(device, size);
+        count(device, live, live + idle);
         tap_consider_rise(tap.device_live >= tap.device_rise_bar);
     }
     tap_leave();
@@ -303,11 +330,15 @@ void note_direct_release(uint64_t address)
 {
     if (!tap.image || !tap_enter())
         return;
-    struct block *block = device_find(address);
-    int device = block ? (int)(block->kind - BLOCK_DEVICE) : 0;
-    if (block && !devices[device].has_allocator) {
-        uint64_t live = tap.devices[device].live - block->size;
-        garbage_note_death(block);
+    struct entry *entry = (struct entry *)device_find(address);
+    int device = entry ? (int)(entry->block.kind - BLOCK_DEVICE) : 0;
+    if (entry && entry->is_outside) {
+        takers_count(device, entry->taker, -(int64_t)entry->block.size);
+        release(address);
+    } else if (entry && !devices[device].has_allocator) {
+        uint64_t live = tap.devices[device].live - entry->block.size;
+        takers_count(device, entry->taker, -(int64_t)entry->block.size);
+        garbage_note_death(&entry->block);
         release(address);
         count(device, live, live);
     }
@@ -324,7 +355,7 @@ uint64_t device_copy_blocks(struct block *into, uint64_t most)
 {
     uint64_t copied = 0;
     for (const struct entry *entry = table; entry < table + tap.device_slots && copied < most; entry++)
-        if (entry->block.address && !entry->ghost)
+        if (entry->block.address && !entry->ghost && !entry->is_outside)
             into[copied++] = entry->block;
     return copied;
 }
@@ -349,6 +380,7 @@ void device_forget(void)
         return;
     memset(buckets, 0, sizeof buckets);
     memset(devices, 0, sizeof devices);
+    takers_forget();
     memset(tap.devices, 0, sizeof tap.devices);
     tap.device_count = tap.device_live = tap.device_slots = vacant = 0;
 }

@@ -10,12 +10,15 @@
 
 enum { OUT_OF_MEMORY = 2, NO_DRIVER = 34, VERSION_OF_V2 = 3020, FIRST_UNKNOWN_VERSION = 14000 };
 enum function {
-    MALLOC, HOST_ALLOC, MALLOC_HOST, FREE_HOST, FREE, /* the runtime's */
-    ALLOC, MEM_FREE, CREATE, RELEASE, MEM_HOST_ALLOC, MEM_ALLOC_HOST, MEM_FREE_HOST, GET, GET_V2, FUNCTIONS
+    MALLOC, MALLOC_ASYNC, FREE_ASYNC, HOST_ALLOC, MALLOC_HOST, FREE_HOST, FREE, /* the runtime's */
+    ALLOC, MEM_FREE, CREATE, RELEASE, ALLOC_ASYNC, ALLOC_FROM_POOL, MEM_FREE_ASYNC,
+    MEM_HOST_ALLOC, MEM_ALLOC_HOST, MEM_FREE_HOST, GET, GET_V2, FUNCTIONS
 };
 
 int cudaMalloc(uint64_t *, size_t), cudaFree(uint64_t), cuMemAlloc_v2(uint64_t *, size_t), cuMemFree_v2(uint64_t);
 int cuMemCreate(uint64_t *, size_t, const int *, uint64_t), cuMemRelease(uint64_t);
+int cudaMallocAsync(uint64_t *, size_t, void *), cudaFreeAsync(uint64_t, void *), cuMemFreeAsync(uint64_t, void *);
+int cuMemAllocAsync(uint64_t *, size_t, void *), cuMemAllocFromPoolAsync(uint64_t *, size_t, void *, void *);
 int cudaHostAlloc(void **, size_t, unsigned), cudaMallocHost(void **, size_t), cudaFreeHost(void *);
 int cuMemHostAlloc(void **, size_t, unsigned), cuMemAllocHost_v2(void **, size_t), cuMemFreeHost(void *);
 int cuGetProcAddress(const char *, void **, int, uint64_t), cuGetProcAddress_v2(const char *, void **, int, uint64_t, void *);
@@ -25,6 +28,8 @@ static struct {
     void *own, *_Atomic real;
 } functions[FUNCTIONS] = {
     [MALLOC] = {"cudaMalloc", "", cudaMalloc, NULL},
+    [MALLOC_ASYNC] = {"cudaMallocAsync", "", cudaMallocAsync, NULL},
+    [FREE_ASYNC] = {"cudaFreeAsync", "", cudaFreeAsync, NULL},
     [HOST_ALLOC] = {"cudaHostAlloc", "", cudaHostAlloc, NULL},
     [MALLOC_HOST] = {"cudaMallocHost", "", cudaMallocHost, NULL},
     [FREE_HOST] = {"cudaFreeHost", "", cudaFreeHost, NULL},
@@ -33,6 +38,9 @@ static struct {
     [MEM_FREE] = {"cuMemFree_v2", "cuMemFree", cuMemFree_v2, NULL},
     [CREATE] = {"cuMemCreate", "cuMemCreate", cuMemCreate, NULL},
     [RELEASE] = {"cuMemRelease", "cuMemRelease", cuMemRelease, NULL},
+    [ALLOC_ASYNC] = {"cuMemAllocAsync", "cuMemAllocAsync", cuMemAllocAsync, NULL},
+    [ALLOC_FROM_POOL] = {"cuMemAllocFromPoolAsync", "cuMemAllocFromPoolAsync", cuMemAllocFromPoolAsync, NULL},
+    [MEM_FREE_ASYNC] = {"cuMemFreeAsync", "cuMemFreeAsync", cuMemFreeAsync, NULL},
     [MEM_HOST_ALLOC] = {"cuMemHostAlloc", "cuMemHostAlloc", cuMemHostAlloc, NULL},
     [MEM_ALLOC_HOST] = {"cuMemAllocHost_v2", "cuMemAllocHost", cuMemAllocHost_v2, NULL},
     [MEM_FREE_HOST] = {"cuMemFreeHost", "cuMemFreeHost", cuMemFreeHost, NULL},
@@ -83,13 +91,36 @@ static int current_device(void)
     return get && !get(&device) ? device : 0;
 }
 
-typedef int allocator(uint64_t *, size_t, const int *, uint64_t);
+/* What the driver's pool has reserved and not handed out. Without a pool, it is the device's current one. */
+static uint64_t idle_in(void *pool, int device)
+{
+    enum { RESERVED = 5, USED = 7 };
+    static int (*_Atomic get_pool)(void **, int), (*_Atomic get)(void *, int, uint64_t *);
+    uint64_t reserved, used;
+    if (!get) {
+        get_pool = symbols_find("cuDeviceGetMemPool", NULL);
+        get = symbols_find("cuMemPoolGetAttribute", NULL);
+    }
+    if (!get || (!pool && (!get_pool || get_pool(&pool, device))) || get(pool, RESERVED, &reserved) || get(pool, USED, &used))
+        return 0;
+    return reserved > used ? reserved - used : 0;
+}
 
-static int ask(allocator *call, uint64_t *result, size_t size, const int *properties, uint64_t flags)
+/* The functions differ only in the arguments after the size, which are passed on as they came. */
+typedef int allocator(uint64_t *, size_t, const void *, uint64_t);
+struct request {
+    const void *third;
+    uint64_t fourth;
+    const int *properties; /* of cuMemCreate */
+    bool is_pooled;
+    void *pool;
+};
+
+static int ask(allocator *call, uint64_t *result, size_t size, const struct request *request)
 {
     bool was_within = within;
     within = true;
-    int error = call ? call(result, size, properties, flags) : NO_DRIVER;
+    int error = call ? call(result, size, request->third, request->fourth) : NO_DRIVER;
     within = was_within;
     return error;
 }
@@ -107,29 +138,32 @@ static void forget_refusal(void *call)
     dlerror();
 }
 
-static int allocate(allocator *call, uint64_t *result, size_t size, const int *properties, uint64_t flags, void *caller)
+static int allocate(allocator *call, uint64_t *result, size_t size, void *caller, struct request request)
 {
     enum { LOCATION_TYPE = 2, LOCATION, ON_DEVICE = 1 };
-    int error = ask(call, result, size, properties, flags);
+    const int *properties = request.properties;
+    int error = ask(call, result, size, &request);
     if (within || !size || is_pytorchs(caller) || (properties && properties[LOCATION_TYPE] != ON_DEVICE))
         return error;
     if (error == OUT_OF_MEMORY && pacer_relieve()) {
-        error = ask(call, result, size, properties, flags);
+        error = ask(call, result, size, &request);
         if (!error)
             forget_refusal(call);
     }
-    if (!error || error == OUT_OF_MEMORY)
-        note_direct_allocation(properties ? properties[LOCATION] : current_device(), error ? 0 : *result, size);
+    if (!error || error == OUT_OF_MEMORY) {
+        int device = properties ? properties[LOCATION] : current_device();
+        note_direct_allocation(device, error ? 0 : *result, size, request.is_pooled ? idle_in(request.pool, device) : 0, caller);
+    }
     return error;
 }
 
-static int release(int (*call)(uint64_t), uint64_t address)
+static int release(int (*call)(uint64_t, void *), uint64_t address, void *stream)
 {
     if (!within && address)
         note_direct_release(address);
     bool was_within = within;
     within = true;
-    int error = call ? call(address) : NO_DRIVER;
+    int error = call ? call(address, stream) : NO_DRIVER;
     within = was_within;
     return error;
 }
@@ -171,29 +205,47 @@ static int get_address(int (*call)(const char *, void **, int, uint64_t, void *)
 
 /* The functions, under names with an ending. `TARGET(function, copy)` is what each calls. */
 #define CALLER __builtin_return_address(0)
-#define DEFINE(LINKAGE, ending, TARGET, copy)                                                                                       \
-    LINKAGE int cudaMalloc##ending(uint64_t *to, size_t size) { return allocate(TARGET(MALLOC, copy), to, size, NULL, 0, CALLER); }    \
-    LINKAGE int cuMemAlloc_v2##ending(uint64_t *to, size_t size) { return allocate(TARGET(ALLOC, copy), to, size, NULL, 0, CALLER); }  \
-    LINKAGE int cuMemCreate##ending(uint64_t *to, size_t size, const int *properties, uint64_t flags)                               \
-    {                                                                                                                               \
-        return allocate(TARGET(CREATE, copy), to, size, properties, flags, CALLER);                                                 \
-    }                                                                                                                               \
-    LINKAGE int cudaFree##ending(uint64_t address) { return release(TARGET(FREE, copy), address); }                                 \
-    LINKAGE int cuMemFree_v2##ending(uint64_t address) { return release(TARGET(MEM_FREE, copy), address); }                         \
-    LINKAGE int cuMemRelease##ending(uint64_t handle) { return release(TARGET(RELEASE, copy), handle); }                            \
-    LINKAGE int cudaHostAlloc##ending(void **to, size_t size, unsigned flags) { return pin(TARGET(HOST_ALLOC, copy), to, size, flags); } \
+#define PLAIN ((struct request){0})
+#define PAGES(given, flags) ((struct request){.third = given, .fourth = flags, .properties = given})
+#define POOLED(stream) ((struct request){.third = stream, .is_pooled = true})
+#define FROM_POOL(given, stream) ((struct request){.third = given, .fourth = (uintptr_t)stream, .is_pooled = true, .pool = given})
+#define DEFINE(LINKAGE, ending, TARGET, copy)                                                                                                 \
+    LINKAGE int cudaMalloc##ending(uint64_t *to, size_t size) { return allocate(TARGET(MALLOC, copy), to, size, CALLER, PLAIN); }             \
+    LINKAGE int cuMemAlloc_v2##ending(uint64_t *to, size_t size) { return allocate(TARGET(ALLOC, copy), to, size, CALLER, PLAIN); }           \
+    LINKAGE int cuMemCreate##ending(uint64_t *to, size_t size, const int *properties, uint64_t flags)                                         \
+    {                                                                                                                                         \
+        return allocate(TARGET(CREATE, copy), to, size, CALLER, PAGES(properties, flags));                                                    \
+    }                                                                                                                                         \
+    LINKAGE int cudaMallocAsync##ending(uint64_t *to, size_t size, void *stream)                                                              \
+    {                                                                                                                                         \
+        return allocate(TARGET(MALLOC_ASYNC, copy), to, size, CALLER, POOLED(stream));                                                        \
+    }                                                                                                                                         \
+    LINKAGE int cuMemAllocAsync##ending(uint64_t *to, size_t size, void *stream)                                                              \
+    {                                                                                                                                         \
+        return allocate(TARGET(ALLOC_ASYNC, copy), to, size, CALLER, POOLED(stream));                                                         \
+    }                                                                                                                                         \
+    LINKAGE int cuMemAllocFromPoolAsync##ending(uint64_t *to, size_t size, void *pool, void *stream)                                          \
+    {                                                                                                                                         \
+        return allocate(TARGET(ALLOC_FROM_POOL, copy), to, size, CALLER, FROM_POOL(pool, stream));                                            \
+    }                                                                                                                                         \
+    LINKAGE int cudaFreeAsync##ending(uint64_t address, void *stream) { return release(TARGET(FREE_ASYNC, copy), address, stream); }          \
+    LINKAGE int cuMemFreeAsync##ending(uint64_t address, void *stream) { return release(TARGET(MEM_FREE_ASYNC, copy), address, stream); }     \
+    LINKAGE int cudaFree##ending(uint64_t address) { return release(TARGET(FREE, copy), address, NULL); }                                     \
+    LINKAGE int cuMemFree_v2##ending(uint64_t address) { return release(TARGET(MEM_FREE, copy), address, NULL); }                             \
+    LINKAGE int cuMemRelease##ending(uint64_t handle) { return release(TARGET(RELEASE, copy), handle, NULL); }                                \
+    LINKAGE int cudaHostAlloc##ending(void **to, size_t size, unsigned flags) { return pin(TARGET(HOST_ALLOC, copy), to, size, flags); }      \
     LINKAGE int cuMemHostAlloc##ending(void **to, size_t size, unsigned flags) { return pin(TARGET(MEM_HOST_ALLOC, copy), to, size, flags); } \
-    LINKAGE int cudaMallocHost##ending(void **to, size_t size) { return pin(TARGET(MALLOC_HOST, copy), to, size, 0); }              \
-    LINKAGE int cuMemAllocHost_v2##ending(void **to, size_t size) { return pin(TARGET(MEM_ALLOC_HOST, copy), to, size, 0); }        \
-    LINKAGE int cudaFreeHost##ending(void *address) { return unpin(TARGET(FREE_HOST, copy), address); }                             \
-    LINKAGE int cuMemFreeHost##ending(void *address) { return unpin(TARGET(MEM_FREE_HOST, copy), address); }                        \
-    LINKAGE int cuGetProcAddress##ending(const char *name, void **found, int version, uint64_t flags)                               \
-    {                                                                                                                               \
-        return get_address(TARGET(GET, copy), name, found, version, flags, NULL);                                                   \
-    }                                                                                                                               \
-    LINKAGE int cuGetProcAddress_v2##ending(const char *name, void **found, int version, uint64_t flags, void *status)              \
-    {                                                                                                                               \
-        return get_address(TARGET(GET_V2, copy), name, found, version, flags, status);                                              \
+    LINKAGE int cudaMallocHost##ending(void **to, size_t size) { return pin(TARGET(MALLOC_HOST, copy), to, size, 0); }                        \
+    LINKAGE int cuMemAllocHost_v2##ending(void **to, size_t size) { return pin(TARGET(MEM_ALLOC_HOST, copy), to, size, 0); }                  \
+    LINKAGE int cudaFreeHost##ending(void *address) { return unpin(TARGET(FREE_HOST, copy), address); }                                       \
+    LINKAGE int cuMemFreeHost##ending(void *address) { return unpin(TARGET(MEM_FREE_HOST, copy), address); }                                  \
+    LINKAGE int cuGetProcAddress##ending(const char *name, void **found, int version, uint64_t flags)                                         \
+    {                                                                                                                                         \
+        return get_address(TARGET(GET, copy), name, found, version, flags, NULL);                                                             \
+    }                                                                                                                                         \
+    LINKAGE int cuGetProcAddress_v2##ending(const char *name, void **found, int version, uint64_t flags, void *status)                        \
+    {                                                                                                                                         \
+        return get_address(TARGET(GET_V2, copy), name, found, version, flags, status);                                                        \
     }
 
 /* Those that a program links to. */
@@ -215,6 +267,9 @@ DEFINE(static, _2, FETCHED, 2)
         [HOST_ALLOC] = cudaHostAlloc##ending, [MEM_HOST_ALLOC] = cuMemHostAlloc##ending,                              \
         [MALLOC_HOST] = cudaMallocHost##ending, [MEM_ALLOC_HOST] = cuMemAllocHost_v2##ending,                         \
         [FREE_HOST] = cudaFreeHost##ending, [MEM_FREE_HOST] = cuMemFreeHost##ending,                                  \
+        [MALLOC_ASYNC] = cudaMallocAsync##ending, [FREE_ASYNC] = cudaFreeAsync##ending,                               \
+        [ALLOC_ASYNC] = cuMemAllocAsync##ending, [ALLOC_FROM_POOL] = cuMemAllocFromPoolAsync##ending,                 \
+        [MEM_FREE_ASYNC] = cuMemFreeAsync##ending,                                                                    \
         [GET] = cuGetProcAddress##ending, [GET_V2] = cuGetProcAddress_v2##ending,                                     \
     }
 static void *const stand_ins[COPIES][FUNCTIONS] = {LIST(_0), LIST(_1), LIST(_2)};

@@ -65,6 +65,7 @@ static void write_batch(bool final, bool with_stack)
         journal_number(",\"first_of_cycle\":", first_of_cycle);
         journal_number(",\"last_allocation\":", allocated_at / 1000), journal_text("e-6");
         journal_number(",\"pooled\":", batch.returned);
+        journal_text(final ? ",\"is_last\":true" : "");
         journal_text(with_stack ? ",\"with_stack\":true,\"blocks\":[" : ",\"blocks\":[");
         for (uint64_t i = 0; i < batch.count; i++)
             journal_number(i ? "," : "", batch.serials[i]);

@@ -50,10 +50,11 @@ void note_device_refusal(int device, uint64_t size, uint64_t live, uint64_t rese
 bool tap_enter(void);
 void tap_leave(void);
 
-void note_direct_allocation(int device, uint64_t address, uint64_t size); /* refused, if the address is 0 */
+/* Refused, if the address is 0. `idle` is what the driver's pool keeps beside its blocks. */
+void note_direct_allocation(int device, uint64_t address, uint64_t size, uint64_t idle, void *caller);
 void note_direct_release(uint64_t address);
 void note_notice(const char *text);
-void tap_after_allocation(void);
+void tap_before_allocation(void), tap_after_allocation(void);
 extern uint64_t tap_layouts, tap_refusals; /* how many have been written */
 
 /* symbols.c */
@@ -85,6 +86,20 @@ void garbage_note_collection(void);
 void garbage_answer(void (*collect)(void)); /* finishes and stands still, if the job is about to be ended */
 void garbage_begin_last(void); /* the job is over, and all collections from here on count as one */
 void garbage_finish(void (*collect)(void), bool with_stack);
+
+/* julia_stack.c */
+enum julia_caller { FROM_JULIA, FROM_A_LIBRARY, FROM_THE_RUNTIME };
+void julia_stack_start(void);
+enum julia_caller julia_walk(void); /* and keeps the lines, for the thread's next `julia_stack` */
+int julia_stack(struct frame *innermost_first, int most);
+void julia_describe(const struct frame *, struct place *);
+
+/* r_stack.c, r_source.c */
+#define R_SIGNS "+-*/)" /* which count as words */
+void r_stack_start(const char *version, const char *script);
+void r_source_read(const char *script);
+bool r_source_find(const uint64_t *words, int count, struct place *); /* unless they stand on several lines */
+uint64_t r_word(const char *letters, size_t length), r_number(double value);
 
 /* pacer.c */
 #define LEAST_GARBAGE ((uint64_t)32 << 20) /* that is worth a collection */
@@ -152,6 +167,11 @@ uint64_t device_copy_blocks(struct block *into, uint64_t most);
 void device_flush(void);
 void device_restart_peaks(void);
 void device_forget(void);
+
+/* takers.c: the libraries that call the driver, numbered from 1 */
+int takers_number(void *caller); /* this one must not have the lock */
+void takers_count(int device, int taker, int64_t change);
+void takers_forget(void);
 
 /* identity.c: needs no lock */
 void identity_write(int device);

@@ -27,6 +27,8 @@ static struct {
     void (*gc_disable_finalizers_internal)(void), (*gc_enable_finalizers_internal)(void);
     void *(*get_ptls_states)(void), *(*alloc_string)(size_t);
     int64_t (*gc_live_bytes)(void);
+    int8_t (*gc_unsafe_enter)(void);
+    void (*gc_unsafe_leave)(int8_t);
 } jl;
 
 static bool is_julias_thread(void) { return jl.get_pgcstack() != NULL; }
@@ -102,26 +104,9 @@ static void collect_at_exit(void)
     *stack = noted.previous;
 }
 
-enum caller { FROM_JULIA, FROM_A_LIBRARY, FROM_THE_RUNTIME };
+static THREAD_LOCAL enum julia_caller latest_caller = FROM_THE_RUNTIME;
 
-static bool is_runtime(const char *file) { return strstr(file, "/libjulia") || strstr(file, "/libLLVM"); }
-
-static enum caller caller(void)
-{
-    void *frames[MOST_FRAMES];
-    Dl_info own, found;
-    enum caller caller = FROM_JULIA;
-    dladdr((void *)collect, &own);
-    for (int frame = 0, depth = backtrace(frames, MOST_FRAMES); frame < depth; frame++) {
-        if (!dladdr(frames[frame], &found) || strstr(found.dli_fname, "/compiled/") || strstr(found.dli_fname, "/sys."))
-            return caller;
-        if (is_runtime(found.dli_fname))
-            return FROM_THE_RUNTIME;
-        if (found.dli_fbase != own.dli_fbase)
-            caller = FROM_A_LIBRARY;
-    }
-    return FROM_THE_RUNTIME;
-}
+static void walk(void) { latest_caller = is_julias_thread() && !in_finalizer() ? julia_walk() : FROM_THE_RUNTIME; }
 
 /* A C library may hold the very lock that its finalizers need, so under one they are held back. A string that is
  * never touched then fills Julia's heap, so that it collects again, and runs them, as soon as it is back in charge. */
@@ -133,24 +118,32 @@ static void collect_under_a_library(bool full)
     jl.gc_enable_finalizers_internal();
 }
 
-static enum caller collect_here(bool full)
+/* CUDA.jl lets other threads collect while it calls the driver. This thread must take that back before it acts. */
+static bool relieve(void)
 {
-    enum caller from = !is_julias_thread() || in_finalizer() ? FROM_THE_RUNTIME : caller();
-    if (from != FROM_THE_RUNTIME)
-        pacer_run(from == FROM_JULIA ? collect : collect_under_a_library, full);
-    return from;
+    walk();
+    enum julia_caller caller = latest_caller;
+    if (caller == FROM_THE_RUNTIME)
+        return false;
+    int8_t state = jl.gc_unsafe_enter();
+    pacer_run(caller == FROM_JULIA ? collect : collect_under_a_library, true);
+    jl.gc_unsafe_leave(state);
+    return caller == FROM_JULIA;
 }
-
-static bool relieve(void) { return collect_here(true) == FROM_JULIA; }
 
 static void after_allocation(void)
 {
+    enum julia_caller caller = latest_caller;
+    if (caller == FROM_THE_RUNTIME)
+        return;
+    int8_t state = jl.gc_unsafe_enter();
     if (pacer_is_due())
-        collect_here(false);
-    if (is_main && !unwound && !in_finalizer() && caller() != FROM_THE_RUNTIME) {
+        pacer_run(caller == FROM_JULIA ? collect : collect_under_a_library, false);
+    if (is_main && !unwound) {
         note_roots();
         garbage_answer(collect_at_exit);
     }
+    jl.gc_unsafe_leave(state);
 }
 
 EXPORT void whyoom_julia_unknown(void) { note_notice("This version of Julia is not known to whyoom, so it is seen only from outside."); }
@@ -158,14 +151,15 @@ EXPORT void whyoom_julia_unknown(void) { note_notice("This version of Julia is n
 EXPORT void whyoom_julia_start(const char *version)
 {
     static const struct runtime julia = {"Julia", in_finalizer, after_allocation, relieve, .has_pools = true};
-    void *frame;
+    static const struct language language = {julia_stack, julia_describe, walk};
 #define FIND(name) (jl.name = symbols_find("jl_" #name, NULL))
     if (!(FIND(gc_collect) && FIND(get_pgcstack) && FIND(gc_is_in_finalizer) && FIND(gc_set_cb_root_scanner) &&
           FIND(gc_set_cb_post_gc) && FIND(gc_mark_queue_obj) && FIND(gc_disable_finalizers_internal) &&
           FIND(gc_enable_finalizers_internal) && FIND(get_ptls_states) && FIND(alloc_string) &&
-          FIND(gc_live_bytes)))
+          FIND(gc_live_bytes) && FIND(gc_unsafe_enter) && FIND(gc_unsafe_leave)))
         return whyoom_julia_unknown();
-    backtrace(&frame, 1); /* its first call loads a library */
+    julia_stack_start();
+    tap.language = &language;
     is_main = true;
     jl.gc_set_cb_post_gc(after_collection, true);
     jl.gc_set_cb_root_scanner(mark_noted, true);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdio.h>
 
 typedef void *SEXP;
 
@@ -111,6 +112,11 @@ static void clean_up(int save, int status, int run_last)
     next_clean_up(save, status, run_last);
 }
 
+/* The path of the script, or an empty string. Rscript passes a space as `~+~`. */
+#define SCRIPT "gsub('~+~', ' ', substring(c(commandArgs()[startsWith(commandArgs(), '--file=')], '')[1], 8), fixed = TRUE)"
+
+static const char *evaluate(const char *code) { return r.R_CHAR(r.Rf_asChar(r.R_ParseEvalString(code, *r.R_BaseEnv))); }
+
 INTERPOSE(main_loop, "Rf_mainloop", void, void)
 {
     static const struct runtime language = {"R", in_finalizer, after_allocation, .frees_its_own = frees_its_own};
@@ -126,7 +132,10 @@ INTERPOSE(main_loop, "Rf_mainloop", void, void)
     if (dladdr1((void *)r.R_gc, &found, (void **)&library, RTLD_DL_LINKMAP)) /* its code lies before its dynamic section */
         code_start = library->l_addr, code_end = (uintptr_t)library->l_ld;
     r.setup_Rmainloop();
-    garbage_start(&language, r.R_CHAR(r.Rf_asChar(r.R_ParseEvalString("paste0(R.version$major, '.', R.version$minor)", *r.R_BaseEnv))));
+    char version[16];
+    snprintf(version, sizeof version, "%s", evaluate("paste0(R.version$major, '.', R.version$minor)"));
+    garbage_start(&language, version);
+    r_stack_start(version, evaluate(SCRIPT));
     next_poll = *r.R_PolledEvents, *r.R_PolledEvents = on_poll;
     next_reset = *r.ptr_R_ResetConsole, *r.ptr_R_ResetConsole = reset_console;
     next_clean_up = *r.ptr_R_CleanUp, *r.ptr_R_CleanUp = clean_up;

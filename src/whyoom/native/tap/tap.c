@@ -59,17 +59,21 @@ static bool add(void *address, size_t size, enum block_kind kind, bool is_pinned
     return true;
 }
 
-void tap_after_allocation(void)
+/* What a hook allocates itself calls no hook. */
+static void call_hook(void (*hook)(void))
 {
     static THREAD_LOCAL bool busy;
-    if (!runtime || busy)
+    if (!hook || busy || inside)
         return;
     int error = errno;
     busy = true;
-    runtime->after_allocation();
+    hook();
     busy = false;
     errno = error;
 }
+
+void tap_before_allocation(void) { call_hook(tap.language ? tap.language->prepare : NULL); }
+void tap_after_allocation(void) { call_hook(runtime ? runtime->after_allocation : NULL); }
 
 void note_notice(const char *text)
 {
@@ -83,6 +87,8 @@ void note_notice(const char *text)
 
 bool note_allocation(void *address, size_t size, enum block_kind kind)
 {
+    if (kind == BLOCK_MALLOC)
+        tap_before_allocation();
     if (!tap.active || !tap_enter())
         return false;
     bool added = add(address, size, kind, false);
@@ -184,6 +190,7 @@ static void refuse(size_t size, bool is_pinned)
     /* A job that probes for the largest size it can get is refused over and over. */
     enum { LEAST_INTERVAL_NS = 100 * 1000 * 1000 };
     static uint64_t last;
+    tap_before_allocation();
     if (!tap.active || !tap_enter())
         return;
     struct resident resident;

@@ -35,10 +35,11 @@ struct place {
     int line;
 };
 
-/* How the tap reads a language's stack. Both run inside malloc, without the runtime's lock. */
+/* How the tap reads a language's stack. All run inside malloc, without the runtime's lock. */
 struct language {
     int (*stack)(struct frame *innermost_first, int most);
     void (*describe)(const struct frame *, struct place *);
+    void (*prepare)(void); /* may be null: before a block is noted, for what cannot be done under the tap's lock */
 };
 
 /* A language with a collector. Its functions are called on any thread, and may be called within malloc. */

@@ -1,12 +1,14 @@
 """What could not be seen, and why."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 
 from whyoom.base.units import counted, format_size
 from whyoom.ledger.ending import signal_name
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
+from whyoom.libraries.known import BY_NAME
 from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.record.terms import at_line
 from whyoom.report.build.margin import estimate_notes
@@ -141,10 +143,22 @@ def _older_arrays(moment: Moment) -> int:
     return sum(block.resident for held in moment.held for block in held.blocks if not (block.site or block.tick))
 
 
+def _of_other_frameworks(run: Run) -> Iterator[str]:
+    fullest = max(run.gpus, key=lambda gpu: gpu.peak.ledger.get("other_frameworks", 0), default=None)
+    if fullest is None:
+        return
+    sizes = sum((Counter(process.other_frameworks()) for process in fullest.processes), Counter[str]())
+    for name, size in sizes.most_common():
+        call = BY_NAME[name].empty_pool
+        advice = f" `{call}` gives back what it no longer uses." if call else ""
+        yield f"{name} took {format_size(size)} of {fullest.name} for itself (`other_frameworks`).{advice}"
+
+
 def _of_gpus(run: Run) -> Iterator[str]:
     for gpu in run.gpus:
         if not gpu.processes and gpu.peak.ledger["unexplained"] and not run.launch.watched:
             yield f"The job's allocations on {gpu.name} were not tracked, so owners there are unknown."
+    yield from _of_other_frameworks(run)
     tracked = [gpu for gpu in run.gpus if gpu.processes]
     if any(gpu.driver.before_launch is None for gpu in tracked):
         yield "NVML could not be read, so the GPU's context and other processes are not in its peak."

@@ -69,8 +69,9 @@ def _survival(run: Run) -> str:
     if not (survived := run.survived):
         return ""
     last, count = max(survived, key=lambda each: each.state.time), sum(each.state.refusals for each in survived)
-    times = "once and went on" if count == 1 else f"{count:,} times and went on, last"
-    return f" It ran out on {last.gpu.name} {times}{_when(run, last.moment)}."
+    when = _when(run, last.moment)
+    times = "once and went on" if count == 1 else f"{count:,} times and went on{', last' if when else ''}"
+    return f" It ran out on {last.gpu.name} {times}{when}."
 
 
 def _ending(run: Run) -> str:

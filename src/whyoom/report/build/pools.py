@@ -29,13 +29,16 @@ def where_of(run: Run, place: Place | None) -> Where | None:
 def pools(run: Run) -> list[Pool]:
     found, rising = list(_peaks(run)), trends(run)
     for pool in found:
-        pool.growth = _growth(run, rising[pool.name]) if pool.name in rising else None
+        trend = rising.get(pool.name)
+        is_known = trend and (trend.per_step or not run.launch.card)  # a virtual card's seconds are not the job's
+        pool.growth = _growth(run, trend) if trend and is_known else None
     return found
 
 
 def _growth(run: Run, trend: Trend) -> Growth:
     is_timed = Shows.CLOCK in run.shows and not run.launch.card
-    growth = Growth(int(trend.per_step), int(trend.per_second) if is_timed else None, None, None)
+    per_step = None if trend.per_step is None else int(trend.per_step)
+    growth = Growth(per_step, int(trend.per_second) if is_timed else None, None, None)
     if trend.room and not run.ending.ran_out_of:
         growth.full_at_step = trend.full_at_step
         growth.full_in_seconds = None if run.launch.card else int(trend.seconds_left)

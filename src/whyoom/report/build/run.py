@@ -86,7 +86,11 @@ def _unclaimed_growth(run: Run, findings: list[diagnosed.Finding]) -> Iterator[s
         expected = forecast(run, trend) if heads_for_the_limit(run, trend) else None
         if expected and not any(each.forecast == expected for each in findings):
             yield f"Unless it levels off: {phrase('forecast', forecast=expected)}."
-        elif Shows.DRIVER not in run.shows and not any(each.pool == trend.pool and each.where for each in findings):
+        elif (
+            trend.per_step
+            and Shows.DRIVER not in run.shows
+            and not any(each.pool == trend.pool and each.where for each in findings)
+        ):
             yield f"{trend.pool} grew by {format_size(trend.per_step)} a step, over {trend.rise.steps:,} steps."
 
 

@@ -16,6 +16,7 @@ class Owner(NamedTuple):
 OWNERS = {
     "other_processes": Owner("#5f6672", "x", "On the same GPU, outside the job"),
     "context": Owner("#6f7782", "", "What the GPU's driver charges a process: its context, kernels and libraries"),
+    "other_frameworks": Owner("#6f7782", "+", "The pools of further frameworks in the job's process, such as CuPy's"),
     "code": Owner("#6f7782", "-", "Mapped libraries and their static data"),
     "objects": Owner("#b9a590", "", "Python's heap of small objects"),
     "native": Owner("#8a7866", ".", "Other live allocations of native code, and threads' stacks"),

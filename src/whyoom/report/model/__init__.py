@@ -71,7 +71,7 @@ class Outcome(Struct):
 class Growth(Struct):
     """A pool that was growing steadily when the recording ended. The forecast supposes that it goes on so."""
 
-    bytes_per_step: int
+    bytes_per_step: int | None
     bytes_per_second: int | None
     full_at_step: int | None
     full_in_seconds: int | None

@@ -132,9 +132,9 @@ def tightest(cell: Cell) -> tuple[Pool, float] | None:
 
 def growing(cell: Cell) -> list[Pool]:
     """The pools that were still filling when the cell was cut short, the fastest first."""
-    pools = [pool for pool in cell.report.pools if pool.growth and cell.report.outcome.status == "stopped"]
+    pools = [pool for pool in cell.report.pools if growth_of(pool) and cell.report.outcome.status == "stopped"]
     return sorted(pools, key=growth_of, reverse=True)
 
 
 def growth_of(pool: Pool) -> int:
-    return pool.growth.bytes_per_step if pool.growth else 0
+    return (pool.growth.bytes_per_step or 0) if pool.growth else 0

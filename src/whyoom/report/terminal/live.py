@@ -124,6 +124,8 @@ def _growth(pool: Pool) -> str:
     if (growth := pool.growth) is None:
         return ""
     full = f"; full in {format_duration(growth.full_in_seconds)} at that rate" if growth.full_in_seconds else ""
+    if growth.bytes_per_step is None:
+        return f"grows {format_size(growth.bytes_per_second or 0)} a second{full}"
     return f"grows {format_size(growth.bytes_per_step)} a step{full}"
 
 

@@ -84,7 +84,8 @@ class _RunPage(Page):
             if self._pool.capacity_bytes and (listed is None or self._pool.capacity_bytes != listed.total):
                 options += ["--gpu-memory", f"{self._pool.capacity_bytes // MIB}MiB"]
         is_too_large = report.outcome.ran_out_of == "gpu" and any(each.kind == "need" for each in report.findings)
-        if report.command and not report.serving and (prediction.fits is False if prediction else is_too_large):
+        has_levers = bool(report.findings or report.outcome.steps) and not report.serving
+        if report.command and has_levers and (prediction.fits is False if prediction else is_too_large):
             yield Text(harmless(f"To make it fit: whyoom fit {shlex.join([*options, *report.command])}"), "bold")
 
     def _finding(self, finding: Finding) -> Iterator[Text]:

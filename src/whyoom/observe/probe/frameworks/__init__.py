@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .base import Adapter
+from .cupy import CuPy
 from .jax import Jax
 from .keras import Keras
 from .mxnet import MXNet
@@ -11,4 +12,4 @@ from .tensorflow import TensorFlow
 from .theano import Aesara, PyTensor, Theano
 from .torch import Torch
 
-ADAPTERS: tuple[type[Adapter], ...] = (NumPy, Torch, Jax, TensorFlow, Keras, MXNet, Theano, Aesara, PyTensor)
+ADAPTERS: tuple[type[Adapter], ...] = (NumPy, CuPy, Torch, Jax, TensorFlow, Keras, MXNet, Theano, Aesara, PyTensor)
