@@ -19,6 +19,7 @@ from whyoom.libraries.torch import LAYERS
 from whyoom.record.events import Holding
 
 _COLLECTORS = [library.collector for library in LIBRARIES if library.collector]
+MOST_JOINED = 2  # passes whose arrays a library has as it joins: the result so far, and the one before
 
 
 def collector_of(held: Held, sightings: list[Holding]) -> Collector | None:
@@ -28,6 +29,8 @@ def collector_of(held: Held, sightings: list[Holding]) -> Collector | None:
         return None
     files = {store.file for holding in sightings for store in holding.stores if store.verb != "binds"}
     storing = [each for each in _COLLECTORS if any(_owns(each, file) for file in files)]
+    if not storing and len({block.tick for block in held.blocks}) > MOST_JOINED:
+        return None  # the results of several evaluations, which something else keeps
     joining = (each for each in _COLLECTORS if each.joins_each_batch and has_made(each, held.process, held.site))
     return storing[0] if storing else next((each for each in joining if callers(each, held)), None)
 

@@ -45,6 +45,14 @@ def namespace_of_class(kind: type) -> Mapping[str, Any]:
     return namespace
 
 
+def module_of_class(kind: type) -> str:
+    try:
+        module = type.__dict__["__module__"].__get__(kind)
+    except AttributeError:  # native code can make a class without one
+        return ""
+    return module if type(module) is str else ""
+
+
 def ancestor_named(value: object, names: Container[str]) -> type | None:
     """The nearest of its classes that has one of these names. So a library's class is known without importing it."""
     return next((kind for kind in ancestors(type(value)) if name_of_class(kind) in names), None)

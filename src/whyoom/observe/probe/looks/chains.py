@@ -7,8 +7,8 @@ an exception belongs to whoever keeps the exception.
 
 from __future__ import annotations
 
-from ..objects import FUNCTION, collection_type, is_a, length, type_name
-from .links import ITEM, Links, closure_variable
+from ..objects import FUNCTION, ancestor_named, collection_type, is_a, length, module_of_class, type_name
+from .links import ITEM, Links, closure_variable, is_internal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,6 +97,8 @@ class Chains:
         owner, kind = parent.parent and parent.parent.value, collection_type(parent.value)
         if parent.namespace:
             node.link = self._links.entry(parent.value, value)
+        elif kind is dict and type(value) is dict and not parent.link and _is_thread_local(owner):
+            node.namespace = True  # of one thread
         elif self._links.is_own_namespace(parent.value, value):
             node.namespace = True
         elif kind is None:
@@ -106,6 +108,8 @@ class Chains:
         else:
             node.link = ITEM
             self._note_collection(parent, node, kind)
+        if is_internal(owner if parent.namespace else parent.value, node.link):
+            node.link = ""
         if node.link[1:] in self._namespaces and is_a(value, dict):
             node.role = self._namespaces[node.link[1:]] or node.role
             node.link, node.namespace = "", True
@@ -173,6 +177,11 @@ class Chains:
             elif not is_past_an_item:
                 name += step.link
         return name
+
+
+def _is_thread_local(value: object) -> bool:
+    kind = ancestor_named(value, ("_local",))
+    return kind is not None and module_of_class(kind) == "_thread"
 
 
 def owner_of(holder: Node) -> Node | None:

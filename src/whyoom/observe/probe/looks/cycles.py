@@ -6,6 +6,7 @@ import gc
 
 from ..objects import FUNCTION, collection_type, type_name
 from .links import ITEM, Links
+from .strays import CONTEXT, is_a_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Cycle:
     def __init__(self, holder: str, path: str, attributes: list[str], classes: list[type]) -> None:
         self.holder, self.path, self.classes = holder, path, classes
         self.attributes = attributes  # on the cycle; the one that closes it comes first
+        self.is_through_a_context = False
 
 
 class Garbage:
@@ -50,9 +52,10 @@ class Garbage:
             if ring:
                 words, attributes = self._spell(ring)
                 holder = self._spell(way_down)[0]
-                return Cycle(
-                    holder, f"{words} → {self._name(ring[0])}", attributes[::-1], [type(item) for item in ring]
-                )
+                path = f"{words} → {self._name(ring[0])}"
+                cycle = Cycle(holder, path, attributes[::-1], [type(item) for item in ring])
+                cycle.is_through_a_context = any(map(is_a_context, ring))
+                return cycle
             if any(way_down[0] is earlier for earlier in way_down[1:]):
                 break
         return Cycle(type_name(way_down[min(1, len(way_down) - 1)]), "", [], [])
@@ -79,6 +82,8 @@ class Garbage:
         return None
 
     def _name(self, value: Any) -> str:
+        if is_a_context(value):
+            return CONTEXT
         if type(value) is FUNCTION:
             return f"{value.__code__.co_name}()"
         return f"{value.f_code.co_name}()" if type_name(value) == "frame" else type_name(value)

@@ -9,7 +9,8 @@ from ....record.terms import FIGURES
 from ..objects import bound, collection_type, is_a, length, type_name
 from .chains import Chains
 from .datasets import OPAQUE, own_size, some_items
-from .holdings import bounding, stores_into
+from .holdings import bounding
+from .statements import stores_into
 from .stores import as_recorded
 
 TYPE_CHECKING = False

@@ -7,14 +7,12 @@ from ..objects import bound, is_a, length, type_name
 from . import keepers
 from .chains import last_name, owner_of
 from .contents import sample
-from .links import ITEM
-from .roots import nested
+from .roots import LEAST_THREADS
+from .statements import giving_the_key, in_scope, stores_into
 from .stores import as_recorded, naming
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
-
     from .arrays import Array
     from .blocks import Block
     from .chains import Chains, Node
@@ -133,9 +131,14 @@ class Holding:
                 compiled=holder.compiled,
                 twins=sum(shape in parameter_shapes for shape in self._shapes),
             )
+            if self.role == "parameter" and holder.root.is_in_threads and len(self.holders) >= LEAST_THREADS:
+                threads = f"each thread in {holder.root.scope}"
+                names.update(holder=threads, anchor=threads, scope="")
         return names
 
     def keeper(self, roots: Roots, stores: Stores) -> dict[str, object]:
+        if self.cycle and self.cycle.is_through_a_context:
+            return {"keeper": "context"}
         if not self._example or not self._largest or self.weight() < LEAST_NOTABLE:
             return {}
         kind, node = keepers.keeper_of(self._example, self._largest.shape)
@@ -168,6 +171,8 @@ class Holding:
         elif notable and self.holders and self.role in ("saved", "array"):
             holder = self.holders[0]
             found = _by_key(stores_into(holder, roots, stores), holder, self._example)
+            if not found and self._example:
+                found = giving_the_key(self._example, roots, stores)
             gathers = len({block.tick for block in self._blocks()}) > 2 or self.nodes > NOTABLE_NODES
             if gathers or holder.length > 1 or (self._example and self._example.traceback):
                 stores.confirm([store for store in found if roots.is_users(store[0].co_filename)])
@@ -182,7 +187,7 @@ class Holding:
         is_like_weights = any(shape in parameter_shapes for shape in self._shapes)
         is_from_loading = not any(block.step for block in self._blocks())
         if self.role == "array" and is_like_weights and is_from_loading and first.root.users and scene.progress.tick:
-            reads = scene.uses.reading(_in_scope(first, roots), *last_name(first), first.value)
+            reads = scene.uses.reading(in_scope(first, roots), *last_name(first), first.value)
             facts["read_at"] = [(code.co_filename, line, code.co_name) for code, line in reads]
             if reads:
                 scene.tracing.watch(tuple(reads))
@@ -192,26 +197,8 @@ class Holding:
 def bounding(holder: Node, roots: Roots, uses: Uses) -> list[tuple[str, int]]:
     name, is_attribute = last_name(holder)
     owner = owner_of(holder) if is_attribute else None
-    codes = _in_scope(holder, roots) + (roots.library_code(type(owner.value)) if owner else [])
+    codes = in_scope(holder, roots) + (roots.library_code(type(owner.value)) if owner else [])
     return uses.bounding(codes, name, is_attribute, holder.value) if length(holder.value) else []
-
-
-def stores_into(holder: Node, roots: Roots, stores: Stores) -> list[Store]:
-    if holder.root.built_at:
-        return [(*holder.root.built_at, "fills")]
-    name, is_attribute = last_name(holder)
-    owner = owner_of(holder) if is_attribute else None
-    if owner:
-        found = stores.find(roots.library_code(type(owner.value)), name, True)
-        if any(verb == "fills" for _, _, verb in found):
-            return found + _feeding(owner, roots, stores)
-    found, parent = stores.find(_in_scope(holder, roots), name, is_attribute), holder.parent
-    if is_attribute and not found:
-        return stores.by_name(_in_scope(holder, roots), name)
-    if found and parent and holder.link == ITEM and is_a(parent.value, dict):
-        keys = [key for key, value in dict.items(parent.value) if value is holder.value and type(key) is str]
-        return naming(found, keys[0]) if keys else found
-    return found
 
 
 def _by_key(found: list[Store], holder: Node, example: Node | None) -> list[Store]:
@@ -220,23 +207,3 @@ def _by_key(found: list[Store], holder: Node, example: Node | None) -> list[Stor
     items = dict.items(holder.value) if is_a(holder.value, dict) and holder.length <= MOST_KEYS else ()
     keys = [key for key, value in items if value is entry and type(key) is str]
     return naming(found, keys[0]) if keys else found
-
-
-def _feeding(owner: Node, roots: Roots, stores: Stores) -> list[Store]:
-    """The user's statements that hand data to a library's object, such as a metric, or to one that contains it."""
-    for node in reversed(owner.lineage()) if owner.root.users else ():
-        found = stores.find(_in_scope(node, roots), *last_name(node), calls=True)
-        if any(verb == "fills" for _, _, verb in found):
-            return [store for store in found if store[2] == "fills"]
-    return []
-
-
-def _in_scope(holder: Node, roots: Roots) -> list[CodeType]:
-    """The code in which the holder's last name may mean the holder."""
-    name, is_attribute = last_name(holder)
-    code = holder.root.code
-    if code and name == holder.root.name and not is_attribute:
-        return [inner for inner in nested([code]) if inner is code or name in inner.co_freevars]
-    codes = roots.users_code([type(node.value) for node in holder.lineage()])
-    # A global or a closure's variable, not some function's own local of that name.
-    return [each for each in codes if is_attribute or name not in each.co_varnames or name in each.co_cellvars]

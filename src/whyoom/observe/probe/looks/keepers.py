@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import guest
-from ..objects import FUNCTION, ancestors, is_a, length, name_of_class
+from ..objects import FUNCTION, ancestors, is_a, length, module_of_class, name_of_class
 from .links import Links
 from .strays import CALLBACK
 
@@ -50,6 +50,8 @@ def keeper_of(example: Node, shape: tuple[int, ...]) -> tuple[str, Node]:
             kind = "by-shape"
         if kind:
             return kind, node
+    if example.root.is_in_threads:
+        return "thread", lineage[0]
     return "", example
 
 
@@ -64,10 +66,8 @@ def made_at(kind: str, keeper: Node, roots: Roots, stores: Stores) -> list[Store
 
 def _by_class(value: object) -> str:
     for kind in ancestors(type(value)):
-        if name_of_class(kind) in _CLASSES:
-            module = type.__dict__["__module__"].__get__(kind)
-            if found := _BY_CLASS.get((module, name_of_class(kind))):
-                return found
+        if name_of_class(kind) in _CLASSES and (found := _BY_CLASS.get((module_of_class(kind), name_of_class(kind)))):
+            return found
     return ""
 
 

@@ -6,7 +6,18 @@ import gc
 
 from .. import guest
 from ..discretion import may_be_secret
-from ..objects import FUNCTION, GENERATOR, collection_type, fields, inline_fields, is_a, likely_fields, type_name
+from ..objects import (
+    FUNCTION,
+    GENERATOR,
+    ancestor_named,
+    collection_type,
+    fields,
+    inline_fields,
+    is_a,
+    likely_fields,
+    module_of_class,
+    type_name,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +26,15 @@ if TYPE_CHECKING:
 ITEM = "[…]"
 LONGEST_KEY = 32  # a longer key is more likely data than a name
 _EXCEPTION_LINKS = ("__traceback__", "__context__", "__cause__", "args")
+# Attributes in which the standard library's classes keep what they are given.
+_INTERNAL = {
+    ".queue": "Queue",
+    "._queue": "Queue",
+    "._result": "Future",
+    "._work_queue": "ThreadPoolExecutor",
+    "._pending_work_items": "ProcessPoolExecutor",
+}
+_STANDARD = ("queue", "asyncio.queues", "concurrent.futures.")
 
 
 class Links:
@@ -41,7 +61,7 @@ class Links:
         """For a parent that is no collection. Empty where the user would write nothing."""
         kind = type_name(parent)
         if kind == "frame" or type(parent) is GENERATOR:
-            frame = parent if kind == "frame" else parent.gi_frame
+            frame = frame_of(parent)
             name = frame and guest.local_name(frame, child)
             return f" → {name} in {frame.f_code.co_name}()" if name else ""
         if kind in ("traceback", "cell") or (type(parent) is FUNCTION and child is parent.__closure__):
@@ -82,6 +102,19 @@ class Links:
                 if value is child:
                     return f"[{index}]"
         return ITEM
+
+
+def frame_of(value: Any) -> Any:
+    kind = type(value)
+    if kind is GENERATOR:
+        return value.gi_frame
+    return value if type_name(value) == "frame" else None
+
+
+def is_internal(owner: object, link: str) -> bool:
+    """Whether the user knows what is behind this attribute by the name of its owner, as with a queue's items."""
+    kind = ancestor_named(owner, (_INTERNAL[link],)) if link in _INTERNAL else None
+    return kind is not None and module_of_class(kind).startswith(_STANDARD)
 
 
 def closure_variable(function: Any, cell: object) -> str:

@@ -8,7 +8,7 @@ import sys
 from ....libraries.paths import is_users
 from ....record.terms import NOTEBOOK
 from .. import guest
-from ..objects import CODE, FUNCTION, MODULE, ancestor_named, ancestors, is_a, namespace_of_class
+from ..objects import CODE, FUNCTION, METHOD, MODULE, ancestor_named, ancestors, is_a, namespace_of_class
 from . import strays
 from .notebook import Notebook
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Root:
     """A named reference. `code` is the function whose local it is; a global has none."""
 
-    __slots__ = ("built_at", "code", "name", "scope", "users")
+    __slots__ = ("built_at", "code", "is_in_threads", "name", "scope", "users")
 
     def __init__(
         self,
@@ -36,9 +36,12 @@ class Root:
     ) -> None:
         self.name, self.scope, self.users, self.code = name, scope, users, code
         self.built_at = built_at  # of a comprehension that is still running
+        self.is_in_threads = False
 
 
+LEAST_THREADS = 3  # that run one function, to count as never stopped
 _AROUND_OPTIMIZERS = {"LRScheduler", "_LRScheduler", "ReduceLROnPlateau", "AcceleratedScheduler", "Accelerator"}
+_AROUND_FUNCTIONS = {id(staticmethod), id(classmethod), id(METHOD)}  # to compare classes could run a metaclass's code
 _is_users_file: dict[str, bool] = {}
 
 
@@ -67,7 +70,7 @@ class Roots:
             file = namespace.get("__file__")
             if name == "__main__" or (type(file) is str and self.is_users(file)):
                 self._add_globals(name, namespace)
-        self._add_locals([frame for frame in frames if self.is_users(frame[0].co_filename)], True)
+        self._add_users_locals(frames)
         self._defer(deferred)
         # After the user's own, so that it is named only for what nothing else keeps.
         for name, value in self._notebook.kept:
@@ -80,7 +83,7 @@ class Roots:
             else (code, variables)
             for code, variables in others
         ]
-        self._add_locals([frame for frame in others if not frame[0].co_filename.startswith(libraries[0])], False)
+        self._add_libraries_locals([frame for frame in others if not frame[0].co_filename.startswith(libraries[0])])
         for name, value in hidden:
             self._add(value, Root(name, "", False))
         self.libraries_end = len(self.values)
@@ -153,10 +156,23 @@ class Roots:
         self.values.append(value)
         self.roots.append(root)
 
-    def _add_locals(self, frames: list[tuple[CodeType, list[tuple[str, object]]]], users: bool) -> None:
+    def _add_libraries_locals(self, frames: list[tuple[CodeType, list[tuple[str, object]]]]) -> None:
         for code, variables in frames:
             for name, value in variables:
-                self._add(value, Root(name, f"{code.co_name}()", users, code))
+                self._add(value, Root(name, f"{code.co_name}()", False, code))
+
+    def _add_users_locals(self, frames: list[tuple[CodeType, list[tuple[str, object]]]]) -> None:
+        """A variable of a function that many threads are running is one root for them all."""
+        targets = _thread_targets([code for code, _ in frames])
+        crowded = {code for code in set(targets) if targets.count(code) >= LEAST_THREADS}
+        shared: dict[tuple[CodeType, str], Root] = {}
+        for code, variables in frames:
+            for name, value in variables if self.is_users(code.co_filename) else ():
+                root = Root(name, f"{code.co_name}()", True, code)
+                if code in crowded:
+                    root = shared.setdefault((code, name), root)
+                    root.is_in_threads = True
+                self._add(value, root)
 
     def _add_globals(self, module: str, namespace: dict[str, Any]) -> None:
         self._users_module_names.add(module)
@@ -177,6 +193,9 @@ class Roots:
         codes = _codes(self.values[: self.users_end], classes)
         return nested(self._users_frames + [code for code in codes if self.is_users(code.co_filename)])
 
+    def users_methods(self, kind: type) -> list[CodeType]:
+        return nested([code for code in _codes([], [kind]) if self.is_users(code.co_filename)])
+
     def library_code(self, kind: type) -> list[CodeType]:
         """The methods of a class that the user did not write."""
         return [code for code in _codes([], [kind]) if not self.is_users(code.co_filename)]
@@ -190,10 +209,21 @@ def _steers_an_optimizer(value: object) -> bool:
     return ancestor_named(value, _AROUND_OPTIMIZERS) is not None
 
 
+def _thread_targets(codes: list[CodeType]) -> list[CodeType]:
+    """What each thread was started with, or its class's own `run`. `codes` are the frames' code, outermost first."""
+    file = getattr(sys.modules.get("threading"), "__file__", None)
+    return [
+        inner
+        for outer, inner in zip(codes, codes[1:])
+        if outer.co_filename == file != inner.co_filename and outer.co_name in ("run", "_bootstrap_inner")
+    ]
+
+
 def _codes(members: list[Any], classes: Iterable[type]) -> list[CodeType]:
     for kind in classes:
         for ancestor in ancestors(kind):
             members += namespace_of_class(ancestor).values()
+    members = [member.__func__ if id(type(member)) in _AROUND_FUNCTIONS else member for member in members]
     functions = [member for member in members if type(member) is FUNCTION]
     functions += [
         inner for inner in (function.__dict__.get("__wrapped__") for function in functions) if type(inner) is FUNCTION

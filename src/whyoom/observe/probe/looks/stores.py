@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 _VARIABLE = ("FAST", "NAME", "GLOBAL", "DEREF")
 _STANDARD = os.path.dirname(os.__file__)
+_FILLING = FILLING | {"submit", "send"}  # as an executor and a generator take their work
 MOST_STORES = 16
+LONGEST_KEY = 4  # instructions that give a subscript its key
 
 
 class Stores:
@@ -69,6 +71,37 @@ class Stores:
             if _spells(instructions, name)
         ][:MOST_STORES]
 
+    def spelling(self, codes: list[CodeType], key: str) -> list[Store]:
+        """The lines that have this text, also among the keys of a dictionary that they build."""
+        return [
+            (code, line, "fills")
+            for code in codes
+            if any(_has_key(each, key) for each in code.co_consts)
+            for line, instructions in _by_line(code).items()
+            if any(each.opname == "LOAD_CONST" and _has_key(each.argval, key) for each in instructions)
+        ][:MOST_STORES]
+
+    def handing_on(
+        self, codes: list[CodeType], name: str, is_attribute: bool, functions: list[CodeType]
+    ) -> list[Store]:
+        """The lines that give the name to one of `functions` that fills a parameter."""
+        found = []
+        for code in codes:
+            if name not in code.co_names + code.co_varnames + code.co_cellvars + code.co_freevars:
+                continue
+            called = [each for each in functions if each.co_name in code.co_names + code.co_varnames]
+            helpers = {each.co_name for each in called if self._fills_a_parameter(each)}
+            for line, instructions in _by_line(code).items() if helpers else ():
+                used = [access for each in instructions for access in accesses(each.opname, each.argval)]
+                if (False, is_attribute, name) in used and any(word in helpers for _, _, word in used):
+                    found.append((code, line, "fills"))
+        return found[:MOST_STORES]
+
+    def _fills_a_parameter(self, code: CodeType) -> bool:
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        is_a_method = parameters[:1] in (("self",), ("cls",))  # which fills its own attributes
+        return any(fills(self.find([code], name, False)) for name in parameters[is_a_method:])
+
     def confirm(self, stores: list[Store]) -> None:
         """If the likeliest of `stores` are several, record which of them have run."""
         rivals = next(filter(None, ([s for s in stores if s[2] == verb] for verb in ("fills", "updates", "binds"))), [])
@@ -90,7 +123,16 @@ def naming(stores: list[Store], key: str) -> list[Store]:
         for code, line, verb in (stores if len(stores) > 1 else ())
         if _spells(_by_line(code).get(line, []), key)
     ]
-    return found if any(verb == "fills" for _, _, verb in found) else stores
+    return found if fills(found) else stores
+
+
+def fills(stores: list[Store]) -> list[Store]:
+    return [store for store in stores if store[2] == "fills"]
+
+
+def _has_key(constant: object, key: str) -> bool:
+    parts = constant if type(constant) is tuple else (constant,)
+    return any(type(part) is str and part == key for part in parts)
 
 
 def _spells(instructions: list[Any], text: str) -> bool:
@@ -142,9 +184,9 @@ def _scan(code: CodeType, name: str, is_attribute: bool, calls: bool) -> list[St
                     verbs.setdefault(line, "updates" if line in loading else "binds")
                 else:
                     loading.add(line)
-                    if calls and _is_called(instructions, index):
+                    if calls and (_is_called(instructions, index) or _has_an_item_called(numbered, index)):
                         verbs[line] = "fills"
-            elif attribute and not stores and argument in FILLING and line in loading:
+            elif attribute and not stores and argument in _FILLING and line in loading:
                 verbs[line] = "fills"
         if instruction.opname == "STORE_SUBSCR" and line in loading and _is_subscripted(instructions[:index], name):
             verbs[line] = "fills"
@@ -172,6 +214,17 @@ def _is_called(instructions: list[Any], index: int) -> bool:
         return False
     beside = following if sys.version_info >= (3, 13) else instructions[index - 1]
     return bool(load.opname == "LOAD_METHOD" or "NULL" in load.argrepr or beside.opname == "PUSH_NULL")
+
+
+def _has_an_item_called(numbered: list[tuple[int, Any]], index: int) -> bool:
+    """As in `metrics["train"](scores)`: a subscript, no attribute of its result, and then a call."""
+    rest = [each for line, each in numbered[index + 1 :] if line == numbered[index][0]]
+    for position, each in enumerate(rest[: LONGEST_KEY + 1]):
+        if each.opname == "BINARY_SUBSCR" or each.argrepr == "[]":
+            after = [later.opname for later in rest[position + 1 :]]
+            has_arguments = bool(after) and after[0].startswith(("LOAD_", "PUSH_NULL"))
+            return has_arguments and after[0] not in ("LOAD_ATTR", "LOAD_METHOD") and "CALL" in " ".join(after)
+    return False
 
 
 def accesses(operation: str, argument: object) -> list[tuple[bool, bool, object]]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     # With its name, its scope, and for a comprehension the line that is building it.
     Stray = tuple[object, str, str, "tuple[CodeType, int] | None"]
 
-CALLBACK = "the callback "
+CALLBACK, CONTEXT = "the callback ", "ctx"
 LEAST_BUILT = 3  # items; a shorter list on a stack is more likely an argument
 _COMPREHENSIONS = {list: COMPREHENSIONS[0], dict: COMPREHENSIONS[1], set: COMPREHENSIONS[1]}
 
@@ -28,12 +28,17 @@ def named(strays: list[object], is_users: Callable[[str], bool]) -> list[Stray]:
     for stray in strays:
         place = stacked.get(id(stray))
         if place is None:
-            found.append((stray, _in_native_code(stray, is_users), "", None))
+            found.append((stray, *_in_native_code(stray, is_users), None))
         else:
             found.append(
                 (stray, _on_a_stack(stray), _scope(place[0], frames), place if collection_type(stray) else None)
             )
     return [each for each in found if each[1]]
+
+
+def is_a_context(value: object) -> bool:
+    """Whether it is the `ctx` of an autograd function."""
+    return ancestor_named(value, ("FunctionCtx",)) is not None
 
 
 def _on_a_stack(value: object) -> str:
@@ -44,13 +49,14 @@ def _on_a_stack(value: object) -> str:
     return f"for … in {type_name(value)}(…)" if is_an_iterator else ""
 
 
-def _in_native_code(value: object, is_users: Callable[[str], bool]) -> str:
-    if ancestor_named(value, ("FunctionCtx",)) is not None:
-        return f"ctx of {type_name(value).rpartition('Backward')[0]}"
+def _in_native_code(value: object, is_users: Callable[[str], bool]) -> tuple[str, str]:
+    """Its name and its scope."""
+    if is_a_context(value):
+        return CONTEXT, f"{type_name(value).rpartition('Backward')[0]}.forward()"
     function = value.__func__ if is_a(value, METHOD) else value  # type: ignore[attr-defined]
     if type(function) is FUNCTION and is_users(function.__code__.co_filename):
-        return CALLBACK + function.__qualname__
-    return ""
+        return CALLBACK + function.__qualname__, ""
+    return "", ""
 
 
 def _scope(code: CodeType, frames: list[CodeType]) -> str:
