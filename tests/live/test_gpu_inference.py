@@ -11,6 +11,7 @@ from bench import JOBS, ROOT, WHYOOM, cuda_python, require
 from whyoom.base.cards import CARDS
 
 GENERATING = JOBS / "cuda" / "generating.py"
+LAYER_CACHES = JOBS / "cuda" / "layer_caches.py"
 SERVING = JOBS / "stacks" / "serving.py"
 SMALL = ["--gpu", "l4", "--gpu-memory", "2GiB"]
 FOR_EACH_TOKEN = 32 << 10
@@ -52,6 +53,25 @@ def test_each_option_that_is_called_enough_is_so(bench, prompts, tokens, options
     assert settings
     for followed in [(fewer.replace(",", ""), options), *((tokens, each) for each in settings)]:
         assert verdict(bench.run(*SMALL, cuda_python(), GENERATING, prompts, *followed, window)) == "fits", followed
+
+
+@pytest.mark.parametrize("kind", ["buffers", pytest.param("attributes", marks=pytest.mark.slow)])
+def test_a_cache_in_each_layer_is_known_whatever_its_name(bench, kind):
+    result = bench.run(*SMALL, cuda_python(), LAYER_CACHES, kind, 16, 8192)
+    (fewer,) = [re.search(r"[\d,]+(?= tokens)", text)[0] for text in enough(result) if " tokens" in text]
+    tokens = int(fewer.replace(",", "")) // 512 * 512  # it reads whole pieces
+
+    assert result.causes == ["context-too-long"]
+    assert result.report["prediction"]["ledger"]["kv_cache"] == 16 * 8192 * 16 << 10
+    assert verdict(bench.run(*SMALL, cuda_python(), LAYER_CACHES, kind, 16, tokens)) == "fits"
+
+
+@pytest.mark.parametrize("kind", ["named", pytest.param("positions", marks=pytest.mark.slow)])
+def test_a_name_or_a_table_of_positions_makes_no_cache(bench, kind):
+    ledger = bench.run(*SMALL, cuda_python(), LAYER_CACHES, kind, 2, 8192).gpu["ledger"]
+
+    assert "kv_cache" not in ledger
+    assert ledger["parameters"] + ledger.get("held", 0) > 128 << 20
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from whyoom.ledger.run import Run
 from whyoom.ledger.settings import Settings, settings_of
 from whyoom.libraries.transformers import PREFILL_TOKENS
 from whyoom.record.events import Block
+from whyoom.record.terms import LOAD
 
 LEAST_SHARE = 0.05  # of what grows with the tokens, for the cache to matter in a job that is not known to generate
 LEAST_ROOM = 0.02  # of the card, beside the weights
@@ -37,6 +38,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     demand = demand_of(evidence)
     if demand is None or demand.current is None or demand.current.graph:
         return
+    _count_what_was_set_aside(demand)
     cache = [block for block in demand.of_the_batch if demand.part.owner_of.get(block.serial) == "kv_cache"]
     settings, room = settings_of(demand.process, "generate"), demand.room - demand.fixed
     shape = max((block.shape or () for block in cache), key=lambda each: max(each[1:-1], default=0), default=())
@@ -51,6 +53,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     fewer = _fewer(evidence.run, demand, figures, settings.number("num_return_sequences") if settings else 1)
     options = [*_in_generate(evidence, demand, settings, cache, tokens), *fewer]
     yield need(figures, options, demand.process.sites.place(demand.current.site))
+
+
+def _count_what_was_set_aside(demand: Demand) -> None:
+    """A cache that is made with the model, at its full length, also grows with the tokens and the sequences."""
+    owner_of = demand.part.owner_of
+    early = [each for each in demand.part.layout.blocks if each.stage == LOAD and owner_of[each.serial] == "kv_cache"]
+    demand.of_the_batch += early
+    demand.batch_bytes += size_of(early)
 
 
 def _in_generate(

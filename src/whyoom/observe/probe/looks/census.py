@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....record.terms import FORWARD, LOSS
 from .blocks import Blocks
-from .caches import is_in_a_cache
+from .caches import is_in_a_cache, kept_by_layers
 from .chains import Chains
 from .cycles import Garbage
 from .holdings import LEAST_BLOCK, Holding, Storage
@@ -12,6 +12,7 @@ from .roots import Roots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import TracebackType
     from typing import Any
 
@@ -63,19 +64,33 @@ class Census:
     def _source_for(self, value: object) -> Source | None:
         return next((source for kind, source in self._sources.items() if issubclass(type(value), kind)), None)
 
-    def _count_reachable(self) -> None:
-        heads: list[tuple[int, int, Source, Any, Node]] = []
-        for node in self._chains.nodes:
+    def _arrays_among(self, nodes: list[Node]) -> Iterator[tuple[Node, Source, Array]]:
+        for node in nodes:
             source = self._source_for(node.value)
             array = source.describe(node.value) if source else None
-            if source is None or array is None:
-                continue
+            if source is not None and array is not None:
+                yield node, source, array
+
+    def _cached_by_layers(self) -> set[int]:
+        if self._scene.progress.backwards:
+            return set()
+        attributes = [node for node in self._chains.nodes if node.link.startswith(".")]
+        return kept_by_layers([(node, array) for node, _, array in self._arrays_among(attributes)])
+
+    def _count_reachable(self) -> None:
+        heads: list[tuple[int, int, Source, Any, Node]] = []
+        cached = self._cached_by_layers()
+        for node, source, array in self._arrays_among(self._chains.nodes):
             role = self._roles.get(id(node.value), array.role)
             if role == "state":
                 role = node.role or "parameter"
             elif role != "parameter":
                 role = node.role or role
-            if role != "optimizer" and array.library == "torch" and is_in_a_cache(array, node):
+            if (
+                role != "optimizer"
+                and array.library == "torch"
+                and (id(node.value) in cached or is_in_a_cache(array, node))
+            ):
                 role = "cache"
             if not array.has_address and not self._locate(array, role):
                 continue
