@@ -3,8 +3,8 @@
 Its shape usually says why: a score for every pair of tokens, a logit for every token and word, or two
 dimensions that broadcasting has multiplied.
 
-Evidence: One tensor takes a fifth of the card, and with its copies most of the working memory. On the host, an
-array such as a replay buffer is larger at its full size than the room there is.
+Evidence: One tensor takes a fifth of the card, and with its copies most of the working memory. Or a replay
+buffer, as an array or a `deque` with a `maxlen`, is larger at its full size than the room there is.
 
 Cure: By its shape: fused attention, a chunked loss, a broadcast to check, or a shorter buffer.
 """
@@ -62,7 +62,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def on_the_host(evidence: Evidence) -> Iterator[Finding]:
     if evidence.failed and not evidence.gpu:
         yield from buffers.refused(evidence)
+        yield from buffers.being_written(evidence)
+    if not evidence.gpu:
         yield from buffers.filling(evidence)
+
+
+@CAUSE.given(Shows.HOLDERS)
+def with_a_bound(evidence: Evidence) -> Iterator[Finding]:
+    return buffers.bounded(evidence)
 
 
 @CAUSE.given(Shows.INFERRED_OWNERS)
