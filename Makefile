@@ -31,6 +31,7 @@ test: setup
 
 test-slow: setup
 	tests/frameworks/install
+	tests/frameworks/install jax_between
 	$(BIN)/pytest $(SIDE_BY_SIDE) -m slow
 
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py

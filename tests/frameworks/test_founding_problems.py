@@ -23,7 +23,7 @@ def test_the_cause_is_named_and_its_remedy_sheds_the_waste(bench, name):
     assert [(each["name"], each["count"] > 0) for each in remedied.report["remedies"]] == [(remedy, True)]
 
 
-@pytest.mark.parametrize("cause", causes_under("jax", "jax_cuda", "mxnet"))
+@pytest.mark.parametrize("cause", causes_under("jax", "jax_cuda", "jax_current", "mxnet"))
 def test_a_cause_is_found_again(bench, cause):
     assert_found_again(bench, cause)
 
@@ -56,7 +56,7 @@ def test_jax_grows_on_demand_even_where_the_environment_says_otherwise(bench):
     assert "XLA_PYTHON_CLIENT_PREALLOCATE=true" in remedied.report["remedies"][0]["summary"]
 
 
-def test_a_jax_that_cannot_start_on_a_virtual_card_says_so(bench, said):
+def test_a_jax_without_its_plugin_says_so(bench, said):
     result = bench.run("--gpu", "t4", runtime("jax"), EXAMPLES / "jax_embedding.py")
 
     assert result.report["prediction"]["verdict"] == "unknown"

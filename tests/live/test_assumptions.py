@@ -106,13 +106,18 @@ def test_tensorflows_pools_get_cudas_numbers_when_cards_are_hidden_or_divided():
     adapter._tf, adapter._known_cards = SimpleNamespace(config=config), None
     adapter._context = SimpleNamespace(context_safe=lambda: context)
 
-    assert adapter.allocators() == [(1, 3, 20), (3, 3, 10)]
+    assert adapter.allocators() == [(1, 3, 20, 0), (3, 3, 10, 0)]
 
 
 @pytest.mark.parametrize(("kind", "is_on_the_card"), [("device", True), (None, True), ("pinned_host", False)])
 def test_an_array_that_jax_has_offloaded_is_not_on_the_card(kind, is_on_the_card):
     array = SimpleNamespace(
-        sharding=SimpleNamespace(device_set=[SimpleNamespace(platform="gpu", local_hardware_id=0)], memory_kind=kind),
+        sharding=SimpleNamespace(
+            _addressable_device_assignment=[SimpleNamespace(platform="gpu", local_hardware_id=0)],
+            memory_kind=kind,
+            num_devices=1,
+            shard_shape=tuple,
+        ),
         dtype=SimpleNamespace(itemsize=4, name="float32"),
         size=8,
         shape=(8,),

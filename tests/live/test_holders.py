@@ -25,7 +25,7 @@ def only_finding(bench, script, kind):
     [
         ("context", "graph-retained", "ctx.results", "save_for_backward"),
         ("thread", "stale-models", "each thread in monitor()", "join"),
-        slow("context_cycle", "uncollected-garbage", "ctx.sine", "cycle"),
+        slow("context_cycle", "uncollected-garbage", "ctx.sine", "save_for_backward"),
         slow("executor", "outputs-piled-up", "pool", "submit"),
         slow("queued", "outputs-piled-up", "to_write", "maxsize"),
         slow("simply_queued", "outputs-piled-up", "to_write", "maxsize"),

@@ -8,6 +8,7 @@ from bench import GIB, JOBS, MIB, ROOT, STEADY, TWO_RANKS, WHYOOM, cuda_python
 
 EXAMPLES = ROOT / "examples"
 FAULTY, HEALTHY, IDIOMS, ALIKE, CUDA = (JOBS / name for name in ("faulty", "healthy", "idioms", "look_alikes", "cuda"))
+GROWING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 @dataclass(frozen=True)
@@ -268,6 +269,7 @@ def _in_other_frameworks():
     for kind in ("lengths", "buckets", "rates"):
         cases[f"jax.{kind}"] = on_the_host(jobs / "jax_shapes.py", kind, runtime="jax")
     predict = on_the_host(jobs / "keras_predict.py", runtime="tensorflow")
+    layers = predicted("t4", jobs / "jax_layers.py", memory="4GiB", runtime="jax_current").setting(**GROWING)
     share = predicted("t4", jobs / "jax_state.py", memory="1GiB", runtime="jax_cuda")
     return cases | {
         **with_its_cure("jax.history", on_the_host(jobs / "flax_history.py", runtime="jax")),
@@ -277,6 +279,12 @@ def _in_other_frameworks():
         "jax.embedding": predicted("t4", EXAMPLES / "jax_embedding.py", runtime="jax_cuda"),
         "jax.generous_share": share.given(0.8),
         "jax.close_share": share.given(0.35),
+        **with_its_cure("jax.undonated", layers.given("--batch", 64), "--donate"),
+        "jax.undonated.kept": layers.given("--batch", 64, "--keep"),
+        "jax.train_state": predicted("rtx-4090", jobs / "flax_state.py", runtime="jax_current"),
+        "jax.over_its_share": layers.given("--batch", 30_000, "--donate"),
+        "jax.large_batch": layers.given("--batch", 100_000, "--donate"),
+        "jax.large_state": layers.given("--layers", 24, "--batch", 64, "--donate"),
         "mxnet.learner": on_the_host(jobs / "mxnet_learner.py", runtime="mxnet"),
         "mxnet.records.shallow": cases["mxnet.records"].given("--shallow"),
         "r.batch_32": Case("r", (EXAMPLES / "finalizers.R", 32)),

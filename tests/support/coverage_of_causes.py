@@ -35,6 +35,7 @@ COVERAGE = {
     "saver-off": ("flag_not_passed_on", "idle_checkpointing", "idle_checkpointing.cured"),
     "shm-too-small": ("deep_queue.small_shm", "lightning_data.small_shm", "healthy_lightning"),
     "stale-models": ("kept_folds", "kept_trials", "ensemble"),
+    "state-not-donated": ("jax.undonated", "jax.train_state", "jax.undonated.kept"),
     "stray-context": ("gpu.stray", "gpu.accelerate_ranks", "gpu.stray.resumes.cured"),
     "uncollected-garbage": ("closure_cycle", "class_cycle", "trainer_in_a_cycle"),
     "view-pins-storage": ("numpy_slices", "lightning_fit", "loaded_data_set"),

@@ -146,10 +146,10 @@ def _with_the_need_left(run: Run, findings: list[Finding]) -> list[Finding]:
     need, failed = run.whole_need, run.ending.gpu
     whole = next((gpu for gpu in need.gpus if failed and gpu.name == failed.name), None) if need else None
     waste = [each for each in findings if whole and each.kind == "waste" and each.pool == whole.name]
-    if need is None or whole is None or whole.capacity is None or not waste:
+    if need is None or whole is None or whole.room is None or not waste:
         return findings
     given_room = [each for each in of_a_run(need) if each.kind == "waste" and each.pool == whole.name]
     left = whole.least - max(sum(each.bytes or 0 for each in found) for found in (waste, given_room))
-    if left <= whole.capacity:
+    if left <= whole.room:
         return findings
     return [replace(each, need_left=left) if each is waste[0] else each for each in findings]

@@ -43,7 +43,9 @@ class Refused:
     @property
     def is_raised(self) -> bool:
         """Whether the process ended with this error, given that it is its last refusal."""
-        return trouble_of(self.process.exit) == "gpu"
+        return trouble_of(self.process.exit) == (
+            "pool" if self.process.is_of_xla and not self.process.is_direct else "gpu"
+        )
 
     @property
     def is_final(self) -> bool:
@@ -119,6 +121,12 @@ class Gpu:
     def optional(self) -> int:
         """The part of the peak's workspaces that the job could do without."""
         return sum(process.optional for process in self._alive(self.peak.time))
+
+    @property
+    def room(self) -> int | None:
+        """The most that the job can have of it. JAX refuses beyond its share, though the card has more."""
+        limits = [limit + self.context(each) for each in self.processes if (limit := each.pool_limit)]
+        return min([self.capacity, *limits]) if self.capacity else None
 
     @property
     def least(self) -> int:

@@ -11,7 +11,7 @@ from whyoom.ledger.claims import Claims
 from whyoom.ledger.moment import Part
 from whyoom.ledger.passes import counts_on
 from whyoom.ledger.process import Process
-from whyoom.libraries.known import BY_PACKAGE, owner_of_binary
+from whyoom.libraries.known import BY_PACKAGE, JAX, owner_of_binary
 from whyoom.record.events import (
     Allocator,
     Course,
@@ -22,12 +22,14 @@ from whyoom.record.events import (
     Layout,
     Model,
     Optimizer,
+    Program,
     Reserved,
     Shortage,
     Taken,
 )
 from whyoom.record.reader import Events
 from whyoom.record.shows import Shows
+from whyoom.record.terms import FORWARD
 
 SHORTAGE_SECONDS = 5.0  # the probe may have to wait for the GIL before it can write one
 
@@ -47,6 +49,7 @@ class GpuProcess(Process):
         figures.sort(key=lambda each: (each.peak, each.in_use, each.time))
         self.allocators = {BY_PACKAGE[each.name].name: each for each in figures if each.name in BY_PACKAGE}
         self.allocator = figures[-1] if figures and self.is_direct else None
+        self.programs = [each for each in events.all(Program) if device.index in each.devices]
         self._taken = [each for each in events.all(Taken) if each.device == device.index]
         self._grants = [each for each in events.all(Granted) if each.device == device.index]
         self.refused = [each for each in self.states if each.refused]
@@ -59,6 +62,37 @@ class GpuProcess(Process):
     @property
     def counts(self) -> list[DeviceCounts]:
         return [counts_on(self.device.index, each) for each in self.passes]
+
+    @property
+    def is_of_xla(self) -> bool:
+        """Whether the allocator that the ledger looks into is JAX's. A virtual card's reports its blocks."""
+        if self.is_direct:
+            return self.allocator is not None and self.allocator.name == JAX.package
+        return JAX.name in self.allocators and not any(owner_of_binary(each.file) is JAX for each in self._taken)
+
+    @property
+    def pool_limit(self) -> int | None:
+        """The share of the card beyond which JAX refuses."""
+        return self.allocators[JAX.name].limit or None if self.is_of_xla else None
+
+    def program_at(self, state: DeviceLayout) -> Program | None:
+        """The one that was running. Where no block tells, it is taken to be the latest of those that need most."""
+        blocks = [*state.blocks, *filter(None, [state.refused])]
+        running = {block.module for block in blocks if block.shape is None}
+        if found := [each for each in self.programs if each.id in running and each.time <= state.time]:
+            return found[-1]
+        if self.is_direct:
+            return max(reversed(self.programs), key=lambda each: each.total, default=None)
+        newest = max(blocks, key=lambda block: block.serial, default=None)
+        line = self.sites.place(newest.site) if newest else None
+        return next(
+            (
+                each
+                for each in reversed(self.programs)
+                if each.time <= state.time and self.sites.place(each.site) == line
+            ),
+            None,
+        )
 
     @cached_property
     def highest(self) -> DeviceLayout | None:
@@ -114,11 +148,20 @@ class GpuProcess(Process):
         small = state.allocated - sum(block.size for block in state.blocks)
         layout = Layout(state.time, self.pid, 0, 0, 0, [], state.blocks, small=small)
         layout.tick, layout.step, layout.stage = state.tick, state.step, state.stage
-        claims = Claims(self, layout, state.owners)
+        program = self.program_at(state) if self.is_of_xla else None
+        # A step's new outputs count with its temporaries, so that the state counts once.
+        is_in_a_step = state.stage == FORWARD and self.passes.phase(state.tick) == "train"
+        own = [block for block in state.blocks if block.module or (is_in_a_step and block.tick == state.tick)]
+        of_programs = {block.serial: "temporaries" for block in own} if program else {}
+        claims = Claims(self, layout, state.owners or of_programs)
         claims.take_loose(max(0, small), 0)
         owners = claims.owners + Counter(cached=reserved - state.allocated - optional, workspace=optional)
         if self.allocator:
             others = min(owners["cached"], sum(self.other_frameworks().values()))
             owners.update(other_frameworks=others, cached=-others)
             owners["temporaries"] += reserved - owners.total()
-        return Part(self, layout, owners, claims.held, claims.unclaimed, claims.owner_of)
+        if program and (self.allocator or any(block.module for block in state.blocks)):
+            saved = sum(each.size * each.count for each in program.largest if each.role == "saved")
+            saved = max(0, min(saved, program.temporaries, owners["temporaries"]))
+            owners.update(activations=saved, temporaries=-saved)
+        return Part(self, layout, owners, claims.held, claims.unclaimed, claims.owner_of, program=program)

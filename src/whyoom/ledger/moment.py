@@ -10,7 +10,7 @@ from whyoom.ledger.passes import Phase
 from whyoom.ledger.process import Process
 from whyoom.ledger.readings import Reading, own_share
 from whyoom.ledger.regions import outside_blocks, pinned_bytes, private_blocks
-from whyoom.record.events import Block, Layout, Pass, Queue
+from whyoom.record.events import Block, Layout, Pass, Program, Queue
 from whyoom.record.shows import Shows
 from whyoom.record.terms import MALLOC, OBJECTS
 
@@ -36,6 +36,7 @@ class Part:
     unclaimed: list[tuple[Block, str]]
     owner_of: dict[int, str]  # by a block's serial
     queued: list[tuple[Queue, list[Block]]] = field(default_factory=list)
+    program: Program | None = None  # of JAX's, that was running
 
     @property
     def live(self) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+OF_THE_PROBE = "/whyoom/observe/probe/"  # a plan's levers are on the job's stack, wherever whyoom is
 _INSTALLED = (
     *("/site-packages/", "/dist-packages/", "/lib/python2", "/lib/python3", "/lib64/python3", "/torchinductor_"),
     *("/.julia/packages/", "/share/julia/"),
-    "/whyoom/observe/probe/",  # a plan's levers are on the job's stack, wherever whyoom is
+    OF_THE_PROBE,
 )
 GENERATED = "<string>"  # such as a dataclass's methods; but under `python -c`, the user's own
 _TYPED_IN = (GENERATED, "<stdin>", "<ipython-input")

@@ -401,6 +401,48 @@ class Allocator(Event):
     device: Natural
     in_use: Signed
     peak: Signed
+    limit: Signed = 0  # beyond which it refuses
+
+
+class Temporaries(Struct, gc=False):
+    """`count` arrays of one kind inside a compiled program. A `saved` one is kept for the backward pass."""
+
+    size: Natural
+    count: Positive
+    shape: tuple[Natural, ...]
+    dtype: str
+    role: Literal["saved", "backward", "other"]
+    stack: list[tuple[str, Natural, str]]  # the user's files, lines and functions that made them, the innermost first
+
+
+class Program(Event):
+    """What XLA has compiled for GPUs, with its bytes on each. The block of its temporaries has `id` for a module."""
+
+    time: Seconds
+    id: Natural
+    site: Natural
+    name: str
+    devices: list[Natural]
+    arguments: Natural
+    outputs: Natural
+    donated: Natural  # the part of both that is the same memory
+    temporaries: Natural
+    fullest: Natural  # the most that its temporaries hold at once; XLA may keep some in the buffers of outputs
+    convolution: Natural  # the most bytes that one of cuDNN's takes and gives
+    replaced: dict[str, Natural]  # arguments that are not donated, and have their likes among the outputs
+    recomputes: bool
+    largest: list[Temporaries]  # of those alive at its fullest
+
+    @property
+    def total(self) -> int:
+        return self.arguments + self.outputs - self.donated + self.temporaries
+
+
+class Dropped(Event):
+    """The bytes on one card that the job gave a step without donating them, and had let go of by the next."""
+
+    site: Natural
+    size: Natural
 
 
 class Queue(Event):
@@ -779,6 +821,8 @@ AnyEvent = (
     | Finalized
     | Remedied
     | Allocator
+    | Program
+    | Dropped
     | Queue
     | Steered
     | KernelError

@@ -163,6 +163,27 @@ class ZeroStage(Change, frozen=True, tag="zero-stage"):
         return str(self.stage)
 
 
+class Donate(Change, frozen=True, tag="donate"):
+    """To `jax.jit`, for the function of that name."""
+
+    function: Name
+    arguments: Annotated[tuple[Name, ...], Meta(min_length=1)]
+
+    @property
+    def target(self) -> str:
+        return f"{self.function}({', '.join(self.arguments)})"
+
+
+class MemoryShare(Change, frozen=True, tag="memory-share"):
+    """Of each card, for JAX's pool."""
+
+    percent: Annotated[int, Meta(ge=1, le=100)]
+
+    @property
+    def target(self) -> str:
+        return f"{self.percent}%"
+
+
 class Edit(Change, frozen=True, tag="edit"):
     file: Name
     line: Annotated[int, Meta(ge=1)]
@@ -200,6 +221,8 @@ AnyChange = (
     | Quantize
     | LogitsOnDemand
     | ZeroStage
+    | Donate
+    | MemoryShare
     | Edit
     | Remedy
 )

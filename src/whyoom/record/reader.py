@@ -12,7 +12,7 @@ import msgspec
 from whyoom.base.errors import WhyoomError
 from whyoom.base.redaction import redact_command
 from whyoom.record import upgrade
-from whyoom.record.events import AnyEvent, Cells, Event, Header, Launch, Loader, Look, Name, Store, Traced
+from whyoom.record.events import AnyEvent, Cells, Event, Header, Launch, Loader, Look, Name, Program, Store, Traced
 from whyoom.record.terms import FORMAT, cell_name
 
 JOURNAL_FILE = re.compile(r"(?P<pid>\d+)-(?P<image>\d+)\.(?P<writer>\w+)\.(head|peak[01]|tail[01])\.jsonl")
@@ -115,6 +115,8 @@ def _rename_files(events: Events, original: Callable[[str], str]) -> None:
 
     for name in events.all(Name):
         name.text = original(name.text)
+    for kind in (kind for program in events.all(Program) for kind in program.largest):
+        kind.stack = [(original(file), line, function) for file, line, function in kind.stack]
     for traced in events.all(Traced):
         traced.lines = [(original(file), line) for file, line in traced.lines]
     for holding in (holding for look in events.all(Look) for holding in look.holdings):

@@ -5,9 +5,9 @@ import os
 import re
 import unicodedata
 
-from whyoom.base.units import format_size
+from whyoom.base.units import format_shape, format_size
 from whyoom.record.terms import at_line
-from whyoom.report.model import Failure, Pool, Ranks, Report, Where
+from whyoom.report.model import Failure, Pool, Program, Ranks, Report, Temporaries, Where
 
 _IN_A_MESSAGE = {
     "held": "live",
@@ -57,3 +57,21 @@ def owner_names(failure: Failure | None) -> dict[str, str]:
     if failure is None:
         return {**_IN_A_MESSAGE, "unexplained": "in use"}
     return _IN_A_MESSAGE if failure.cached_bytes is not None else {**_IN_A_MESSAGE, "unexplained": "the rest"}
+
+
+def describe_program(program: Program) -> str:
+    sizes = {"arguments": program.arguments_bytes, "new outputs": program.outputs_bytes - program.donated_bytes}
+    sizes["temporaries"] = program.temporaries_bytes
+    words = ", ".join(f"{name} {format_size(size)}" for name, size in sizes.items())
+    if sum(each.bytes for each in program.largest) > program.temporaries_bytes and sizes["new outputs"]:
+        words += ", and more of those within the outputs' memory"
+    return words
+
+
+def describe_temporaries(kind: Temporaries) -> str:
+    words = f"{format_shape(kind.shape)} {kind.dtype}"
+    if kind.count > 1:
+        words = f"{kind.count} of {words}"
+    if kind.saved:
+        words += ", kept for backward"
+    return f"{words}, made at {short(kind.where)}" if kind.where else words

@@ -20,6 +20,7 @@ _IN_ORDER = (
     "loader_buffers",
     "outputs_piled_up",
     "phase_leftovers",
+    "state_not_donated",
     "saver_off",
     "outlier_batch",
     "device_imbalance",

@@ -15,7 +15,7 @@ from math import ceil, prod
 
 from whyoom.base.cards import has_bfloat16
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, need
-from whyoom.diagnose.evidence import autocast, pipeline, trainer
+from whyoom.diagnose.evidence import autocast, pipeline, programs, trainer
 from whyoom.diagnose.evidence.demand import USABLE, Demand, demand_of, size_of
 from whyoom.ledger.modules import Module, models_of
 from whyoom.ledger.sites import Place
@@ -77,6 +77,26 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     )
     worthwhile = options[:1] + [option for option in options[1:] if (option.saves or 0) > least]
     yield need(figures, worthwhile, demand.process.sites.place(current.site))
+
+
+@CAUSE.given(Shows.DRIVER)
+def in_jax(evidence: Evidence) -> Iterator[Finding]:
+    asked = programs.need_of(evidence)
+    if (
+        asked is None
+        or asked.program is None
+        or asked.total <= asked.limit
+        or asked.working < asked.total * LEAST_SHARE
+    ):
+        return
+    program, options = asked.program, []
+    if found := programs.recomputable(program):
+        options.append(asked.option("jax-checkpoint", min(found.saving, asked.working), found=found))
+    if scores := programs.attention_scores(program):
+        options.append(asked.option("jax-attention", min(scores, asked.working)))
+    options.append(asked.option("half-the-batch", asked.working // 2))
+    figures = Figures(function=program.name, size=asked.working, rest=asked.total - asked.working, room=asked.limit)
+    yield need(figures, options, asked.process.sites.place(program.site), "compiled")
 
 
 @CAUSE.given(Shows.GPU_MESSAGE | Shows.FULL_POOL)

@@ -15,6 +15,7 @@ from dataclasses import replace
 from whyoom.base.units import MIB
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy, setting
 from whyoom.diagnose.evidence.balance import SOME_CACHE
+from whyoom.diagnose.evidence.programs import need_of
 from whyoom.libraries.torch import PYTORCH
 
 LEAST_SHARE = 0.1  # of the card; a few per cent are cached in any full allocator
@@ -41,6 +42,15 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return  # it would have failed a little later in any case
     idle = free + refused.cached
     yield Finding(refused.cached, Figures(idle=idle, request=request, largest=shortage.largest_free))
+
+
+@CAUSE.given(Shows.DRIVER)
+def in_jax(evidence: Evidence) -> Iterator[Finding]:
+    """A pool that grows takes pieces from the card, and can join none of them."""
+    need, refused = need_of(evidence), evidence.refused
+    if need and refused and need.whole and need.total <= need.limit and len(refused.process.reserves) > 1:
+        figures = Figures(idle=need.limit - refused.state.allocated, request=refused.request.size)
+        yield Finding(refused.cached, figures, [setting("XLA_PYTHON_CLIENT_PREALLOCATE=true")])
 
 
 def _at_the_peak(evidence: Evidence) -> Iterator[Finding]:

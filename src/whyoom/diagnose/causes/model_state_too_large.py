@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, need
-from whyoom.diagnose.evidence import pipeline, serving, trainer
+from whyoom.diagnose.evidence import pipeline, programs, serving, trainer
 from whyoom.diagnose.evidence.demand import Demand, demand_of, in_float32, size_of
 from whyoom.ledger.settings import Settings, settings_of
 from whyoom.libraries.torch import SHARDED_MODULES
@@ -24,6 +24,7 @@ LEAST_STEPPING = 0.02  # of the state; an optimizer that takes less for its step
 LEAST_TRAINED = 0.5  # gradients and optimizer state, over the weights; with less, most weights are frozen already
 SAVED_BY_4_BITS = 0.6  # of weights in 16; embeddings and the output layer stay as they are
 MOSTLY_LIVE = 0.7  # of the card, in a message
+_AT_REST = ("parameters", "optimizer", "inputs", "held")
 _ITEM_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
 CAUSE = Cause(__name__, "need", [Change("smaller-state")])
 
@@ -52,6 +53,24 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield need(figures, list(_for_inference(demand, size)), where, "weights")
         return
     yield need(figures, list(_options(demand, size, stepping, state["parameters"])), where)
+
+
+@CAUSE.given(Shows.DRIVER)
+def in_jax(evidence: Evidence) -> Iterator[Finding]:
+    asked = programs.need_of(evidence)
+    size = asked.total - asked.working - evidence.wasted if asked else 0
+    if asked is None or size < asked.limit * NEARLY_ALL or asked.total <= asked.largest_limit:
+        return
+    cards = max(2, ceil(size / (asked.limit * SHARDED_SHARE)))
+    blocks = [each for each in asked.part.layout.blocks if each.shape]
+    options = [
+        asked.option("bfloat16", in_float32(blocks) // 2),
+        asked.option("jax-shard", size - size // cards, cards=cards),
+    ]
+    owners = {owner: each for owner, each in asked.part.owners.items() if owner in _AT_REST and each}
+    figures = Figures(size=size, room=asked.limit, is_whole=asked.whole, owners=owners)
+    largest = max(blocks, key=lambda block: block.size, default=None)
+    yield need(figures, options, asked.process.sites.place(largest.site) if largest else None, "arrays")
 
 
 @CAUSE.given(Shows.MESSAGE)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Shows, TextEvidence, remedy, setting
 from whyoom.diagnose.evidence.table import jobs_on
 from whyoom.ledger.gpu_process import GpuProcess
-from whyoom.libraries.known import BY_NAME, BY_PACKAGE, LIBRARIES
+from whyoom.libraries.known import BY_NAME, BY_PACKAGE, JAX, LIBRARIES
 from whyoom.libraries.library import Library
 from whyoom.record.messages import Certainty
 
@@ -23,9 +23,10 @@ CAUSE = Cause(__name__, "waste", [remedy("grow-on-demand")])
 
 @CAUSE.given(Shows.DRIVER)
 def find(evidence: Evidence) -> Iterator[Finding]:
+    has_failed = evidence.failed or evidence.run.ending.status == "failed"  # JAX had then yet to use what it needs
     for part in evidence.moment.parts:
         process = part.process
-        if not isinstance(process, GpuProcess):
+        if not isinstance(process, GpuProcess) or (process.is_of_xla and has_failed):
             continue
         for library, reserved, used in _pools(process):
             if (
@@ -46,6 +47,8 @@ def _pools(process: GpuProcess) -> Iterator[tuple[Library, int, int]]:
     """Each framework that has told how much of its pool it used: with the pool's size, and that."""
     if process.allocator and process.allocator.name in BY_PACKAGE:
         yield BY_PACKAGE[process.allocator.name], process.largest_request, process.allocator.peak
+    elif process.is_of_xla and process.reserves:
+        yield JAX, process.reserves[0].size, process.highest.allocated if process.highest else 0
     for name, reserved in process.other_frameworks().items():
         if name in process.allocators:
             yield BY_NAME[name], reserved, process.allocators[name].peak

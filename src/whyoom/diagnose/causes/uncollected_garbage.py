@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from whyoom.diagnose.cause import Cause, Change, Evidence, Figures, Finding, Holder, Shows, remedy
 from whyoom.diagnose.evidence.culprits import binding_line
+from whyoom.diagnose.evidence.keepers import with_its_keeper
 from whyoom.ledger.claims import Held
 from whyoom.ledger.sites import Place
 from whyoom.libraries.known import BY_NAME
@@ -33,7 +34,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if held.collection:
             yield _behind_finalizers(held, held.collection)
             continue
-        yield Finding(
+        finding = Finding(
             held.size,
             Figures(arrays=len(held.blocks) or holding.arrays, origin=held.origin, cycle=holding.path),
             [Change("break-the-cycle"), *CAUSE.cure],
@@ -41,6 +42,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             holder=Holder(holding.holder),
             explains=[held],
         )
+        yield with_its_keeper(finding, held, "context")
 
 
 def _behind_finalizers(held: Held, collection: Finalized) -> Finding:

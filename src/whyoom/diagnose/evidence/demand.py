@@ -138,6 +138,8 @@ def demand_of(evidence: Evidence) -> Demand | None:
         return None
     if evidence.run.card_failed:  # the job may have taken another path for that
         return None
+    if refused.process.is_of_xla:  # whose programs tell more than its blocks
+        return None
     siblings = sum(part.owners.total() for part in moment.parts if part.process is not refused.process)
     room = int(
         (refused.capacity - moment.ledger.get("context", 0) - moment.ledger.get("other_frameworks", 0) - siblings)

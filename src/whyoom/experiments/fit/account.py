@@ -6,7 +6,7 @@ from pathlib import Path
 from whyoom.base.redaction import printable, redact_command
 from whyoom.cures.choice import Step
 from whyoom.cures.levers import flag
-from whyoom.experiments.fit import describe, plan_file
+from whyoom.experiments.fit import describe, of_jax, plan_file
 from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.search import Search
 from whyoom.experiments.fix.shell import command_line
@@ -17,6 +17,7 @@ from whyoom.report.model.fit import Alternative, Change, Considered, Fit
 from whyoom.report.wording import of_a_plan
 
 MOST_CONSIDERED = 60
+_NOT_LEFT_TO_THE_USER = ("fragmentation", "preallocation", "state-not-donated")
 
 
 def report_of(search: Search, file: Path, is_interrupted: bool) -> tuple[Fit, dict[Path, bytes]]:
@@ -159,10 +160,10 @@ def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
         yield of_a_plan("notes", "options")
     last = answer.basis if answer else search.first_basis
     for finding in last.trial.report.findings if last else ():
-        if finding.kind == "waste" and finding.pool not in ON_THE_HOST and finding.cause != "fragmentation":
+        if finding.kind == "waste" and finding.pool not in ON_THE_HOST and finding.cause not in _NOT_LEFT_TO_THE_USER:
             yield of_a_plan("notes", "waste", finding=finding)
     yield from lab.notes
-    if search.first_basis:
+    if search.first_basis and not of_jax.part_of(search.first_basis):
         yield from _of_the_job(search)
     if not lab.before.run.launch.sandboxed:
         yield NO_SANDBOX

@@ -1,6 +1,6 @@
 """The order of the search: waste, the job's own options, the levers, and then the alternatives."""
 
-from whyoom.experiments.fit import other_cards
+from whyoom.experiments.fit import of_jax, other_cards
 from whyoom.experiments.fit.basis import Basis
 from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.lab import Lab, is_filling_up, obstacle_in
@@ -30,6 +30,11 @@ class Search:
             self.obstacle = "the virtual card cannot run all of it"
             return
         basis = without_waste(self.lab, self.first_basis, self.may_change_results)
+        if of_jax.part_of(basis):
+            self.answer, elsewhere = of_jax.find(self.lab, basis)
+            self.is_settled = True
+            self._keep(elsewhere)
+            return
         by_levers = Planner(self.lab, basis, self.may_change_results)
         options = OwnOptions(self.lab, by_levers, self.may_change_results)
         planner = options.best

@@ -57,6 +57,9 @@ int accounts_live(struct account *live);
 void note_unanswered(const char *call);
 uint64_t note_estimate(enum estimated library, uint64_t likely, uint64_t most); /* returns `likely` */
 
+/* for_the_probe.c */
+extern _Atomic int calls_overlooked;
+
 /* crashes.c */
 void crashes_watch(void);
 
@@ -72,7 +75,7 @@ void card_uuid_text(int card, char *text, size_t room);
 /* properties.c */
 int device_attribute(int device, int attribute, int *value);
 
-/* values.c: `doubt` is as observe/probe/values/shadows.py counts it. */
+/* values.c: `doubt` is as observe/probe/placeholders counts it. */
 enum { VALUES_DOUBT = 3, VALUES_MISSING = 4, VALUES_ALIKE = 8 };
 void values_read(void *to, uint64_t address, size_t size);
 void values_copy(uint64_t address, const void *from, size_t size, bool from_device);

@@ -37,7 +37,7 @@ static int write_json(char *text)
         {"maxThreadsPerBlock", 1},  {"maxSharedMemoryPerBlock", 8}, {"warpSize", 10},          {"regsPerBlock", 12},
         {"smClockRateKHz", 13},     {"multiProcessorCount", 16},    {"memClockRateKHz", 36},   {"l2CacheSize", 38},
         {"maxThreadsPerSM", 39},    {"maxRegistersPerSM", 82},      {"supportCoopLaunch", 95}, {"maxSharedMemoryPerBlockOptin", 97},
-        {"maxCtasPerSM", 106},      {"reservedSharedMemoryPerBlock", 111},
+        {"maxCtasPerSM", 106},      {"reservedSharedMemoryPerBlock", 111}, {"memoryBusWidth", 37},
     };
     const struct card_file *card = card_file();
     int length = snprintf(text, MOST_JSON,

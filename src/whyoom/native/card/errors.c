@@ -19,7 +19,7 @@ int remember(int error)
 
 int unanswered(const char *call)
 {
-    if (is_asking_cudnn)
+    if (is_asking_cudnn || calls_overlooked)
         return NOT_SUPPORTED;
     note_unanswered(call);
     snprintf(refusal, sizeof refusal, "whyoom's virtual card cannot answer %.*s", NAME_BYTES, call);

@@ -2,6 +2,7 @@
 #include "guest.h"
 
 #include <dlfcn.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -144,6 +145,40 @@ static PyObject *guest_adopt_on_device(PyObject *self UNUSED, PyObject *argument
     return kept(NONE);
 }
 
+/* The tap keeps the pointer until the process ends. */
+static const char *lasting(const char *dtype)
+{
+    enum { MOST_TYPES = 64, NAME_BYTES = 32 };
+    static char names[MOST_TYPES][NAME_BYTES];
+    for (int i = 0; *dtype && strlen(dtype) < NAME_BYTES && i < MOST_TYPES; i++)
+        if (!*names[i] || !strcmp(names[i], dtype))
+            return strcpy(names[i], dtype);
+    return "";
+}
+
+static PyObject *guest_book(PyObject *self UNUSED, PyObject *arguments)
+{
+    struct purpose purpose = {.rank = -1};
+    int device;
+    uint64_t address, live, reserved;
+    int64_t change;
+    PyObject *shape;
+    if (!PyArg_ParseTuple(arguments, "iKLKKKsO", &device, &address, &change, &live, &reserved, &purpose.module, &purpose.dtype, &shape))
+        return NULL;
+    purpose.dtype = lasting(purpose.dtype);
+    if (shape->type == &PyTuple_Type && PyTuple_Size(shape) <= MOST_DIMENSIONS)
+        purpose.rank = (int)PyTuple_Size(shape);
+    for (int side = 0; side < purpose.rank; side++)
+        purpose.shape[side] = (int64_t)PyLong_AsUnsignedLongLong(PyTuple_GetItem(shape, side));
+    if (PyErr_Occurred())
+        return NULL;
+    if (address)
+        tap->note_change(device, address, change, live, reserved, &purpose);
+    else
+        tap->note_refusal(device, (uint64_t)change, live, reserved, &purpose);
+    return kept(NONE);
+}
+
 #define ENTRY(name, flags) {#name, guest_##name, flags, NULL},
 static PyMethodDef functions[] = {
     ENTRY(connect, METH_VARARGS) ENTRY(image, METH_NOARGS) ENTRY(mark, METH_VARARGS) ENTRY(live, METH_NOARGS)
@@ -151,7 +186,7 @@ static PyMethodDef functions[] = {
     ENTRY(site_of, METH_O) ENTRY(publish_site, METH_O) ENTRY(blocks, METH_NOARGS) ENTRY(device_live, METH_NOARGS)
     ENTRY(device_counts, METH_O) ENTRY(flush_devices, METH_NOARGS) ENTRY(set_node_number_at, METH_VARARGS)
     ENTRY(weigh, METH_O) ENTRY(begin_visit, METH_VARARGS) ENTRY(end_visit, METH_NOARGS) ENTRY(adopt, METH_VARARGS)
-    ENTRY(follow_libraries, METH_NOARGS) ENTRY(adopt_on_device, METH_VARARGS)
+    ENTRY(follow_libraries, METH_NOARGS) ENTRY(adopt_on_device, METH_VARARGS) ENTRY(book, METH_VARARGS)
     ENTRY(did_without, METH_NOARGS) ENTRY(buffer_address, METH_O) GUEST_FUNCTIONS(ENTRY)
     {0},
 };

@@ -23,17 +23,6 @@ enum { STAGE_BACKWARD = 3, STAGE_OPTIMIZER }; /* as in record/terms.py */
 
 extern struct tap tap;
 
-/* What a device block is for, as far as the framework has let on. */
-enum { MOST_DIMENSIONS = 6 };
-struct purpose {
-    uint64_t module;
-    uint32_t site;     /* in a backward pass, the forward's; otherwise 0, for the thread's own stack */
-    int rank;          /* -1 if the shape is unknown */
-    const char *dtype; /* null if it is no tensor at all, but a library's workspace */
-    int64_t shape[MOST_DIMENSIONS];
-    bool is_adopted; /* older than the visit, so its site is unknown */
-};
-
 /* tap.c: each takes the lock itself and leaves errno alone. */
 bool note_allocation(void *address, size_t size, enum block_kind kind);
 bool note_release(void *address, size_t least, void *caller); /* of a block of that size or more */

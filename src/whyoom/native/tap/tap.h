@@ -52,6 +52,17 @@ struct runtime {
     bool (*frees_its_own)(void *caller); /* as opposed to a finalizer's buffer */
 };
 
+/* What a device block is for, as far as the framework has let on. */
+enum { MOST_DIMENSIONS = 6 };
+struct purpose {
+    uint64_t module;
+    uint32_t site;     /* in a backward pass, the forward's; otherwise 0, for the thread's own stack */
+    int rank;          /* -1 if the shape is unknown */
+    const char *dtype; /* null if it is no tensor at all, but a library's workspace */
+    int64_t shape[MOST_DIMENSIONS];
+    bool is_adopted; /* older than the visit, so its site is unknown */
+};
+
 enum { MOST_DEVICES = 16 };
 
 /* One GPU's allocated bytes: now, and since the probe last reset them. */
@@ -93,6 +104,10 @@ struct tap {
     void (*publish_site)(uint32_t site);
     uint64_t (*copy_blocks)(struct block *into, uint64_t most);
     void (*weigh)(bool surely);
+
+    /* For an allocator that the probe models. */
+    void (*note_change)(int device, uint64_t address, int64_t change, uint64_t live, uint64_t reserved, const struct purpose *);
+    void (*note_refusal)(int device, uint64_t size, uint64_t live, uint64_t reserved, const struct purpose *);
 
     /* For a process that it was not preloaded into. */
     bool (*begin_visit)(const char *folder);

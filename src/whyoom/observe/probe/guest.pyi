@@ -127,6 +127,19 @@ def follow_libraries() -> None:
 def adopt(address: int, least: int, /) -> None:
     """Take what was allocated before the visit for a block of at least that size, unless malloc did not make it."""
 
+def book(
+    device: int,
+    address: int,
+    change: int,
+    live: int,
+    reserved: int,
+    program: int,
+    dtype: str,
+    shape: tuple[int, ...] | None,
+    /,
+) -> None:
+    """A block of an allocator that the probe models. Without an address, it was refused."""
+
 def adopt_on_device(device: int, address: int, size: int, live: int, reserved: int, /) -> None: ...
 
 # Objects

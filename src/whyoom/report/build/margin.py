@@ -11,6 +11,7 @@ from whyoom.report.model import Estimate, Margin, Prediction
 OF_A_CONTEXT = 0.5  # public messages give from half to one and a half times a card's median
 OF_A_TOTAL = 0.02  # the same card has that much more or less under another driver
 OF_NCCL = 0.5
+OF_A_CONVOLUTION = 2  # its tensors again in another layout, and Winograd's tiles; whyoom's own allowance
 WORTH_A_NOTE = 64 * MIB
 
 _LIBRARIES = {
@@ -30,13 +31,19 @@ def estimates_in(*trials: Run) -> list[Estimate]:
     found: dict[str, Estimate] = {}
     for trial in trials:
         nccl = {"nccl": (trial.unmodelled.nccl, int(trial.unmodelled.nccl * OF_NCCL))} if trial.unmodelled.nccl else {}
-        for name, (size, more) in {**nccl, **trial.unmodelled.estimates}.items():
+        programs = [program for gpu in trial.gpus for process in gpu.processes for program in process.programs]
+        scratch = max((program.convolution * OF_A_CONVOLUTION for program in programs), default=0)
+        for name, (size, more) in {
+            **nccl,
+            **({"xla": (0, scratch)} if scratch else {}),
+            **trial.unmodelled.estimates,
+        }.items():
             known = found.get(name, Estimate(name, 0, 0))
             found[name] = Estimate(name, max(known.bytes, size), max(known.more_bytes, more))
     return list(found.values())
 
 
-def margin_of(card: VirtualCard, processes: int, prediction: Prediction, is_whole: bool) -> Margin:
+def margin_of(card: VirtualCard, processes: int, prediction: Prediction, is_whole: bool, room: int) -> Margin:
     """NCCL's buffers last. Workspaces come and go, so only the largest of them counts."""
     either_way = int(processes * card.context * OF_A_CONTEXT)
     if card.described is None and not is_resized(card):
@@ -47,9 +54,9 @@ def margin_of(card: VirtualCard, processes: int, prediction: Prediction, is_whol
     more = either_way + max((each.more_bytes for each in workspaces), default=0)
     least, needs = prediction.least_bytes or 0, prediction.needs_bytes or 0
     if prediction.fits is not False:  # it could give up its cache
-        return Margin(less, more, least + more > card.total)
+        return Margin(less, more, least + more > room)
     # Far below the card's size, it ran out by the gaps in its cache, and a little more room would not close those.
-    is_near = abs(least - card.total) <= less or needs - less <= card.total
+    is_near = abs(least - room) <= less or needs - less <= room
     return Margin(less, more, is_whole and is_near)
 
 
@@ -74,6 +81,8 @@ def estimate_notes(run: Run) -> Iterator[str]:
                 "The job's cuDNN cannot plan for a card that is absent, as 9.8 and later can. "
                 f"So its workspaces are left out, and may take up to {more}."
             )
+        elif each.name == "xla":
+            yield f"XLA finds its convolutions' scratch space on the card, so that is left out. It may take {more}."
         elif each.name == "driver-pool":
             yield f"The driver's own pool is taken to have no gaps. A real one may be {more} larger."
         else:

@@ -31,6 +31,8 @@ def _trial(run: Run, prediction: Prediction) -> str:
         return f"Prediction: {verdict}, but only without cuDNN's workspaces. With them: {_ending(run)}"
     if prediction.fits is False and run.ending.refused and run.ending.refused.is_capped:
         return f"Prediction: does not fit the cap that it sets on {cards}. {_ending(run)}"
+    if prediction.fits is False and (share := _share_of_jax(run)):
+        return f"Prediction: does not fit the {share:.0%} of {cards} that JAX takes. {_ending(run)}"
     if prediction.fits is False:
         return f"Prediction: does not fit {cards}. {_ending(run)}"
     if run.cut_off_by:
@@ -63,6 +65,12 @@ def _trial(run: Run, prediction: Prediction) -> str:
         seen = ", ".join(words for phase, words in _PHASES.items() if phase in run.phases)
         return f"Prediction: within {cards} as far as the trial went ({seen}). {_ending(run)}"
     return f"No prediction: the job did not run to its end. {_ending(run)}"
+
+
+def _share_of_jax(run: Run) -> float | None:
+    refused = run.ending.refused
+    limit, capacity = (refused.process.pool_limit, refused.gpu.capacity) if refused else (None, None)
+    return limit / capacity if limit and capacity and limit < capacity else None
 
 
 def _survival(run: Run) -> str:

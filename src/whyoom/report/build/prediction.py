@@ -2,6 +2,7 @@
 
 from whyoom.base.cards import CARDS, SUGGESTED
 from whyoom.base.units import format_size
+from whyoom.diagnose.evidence.programs import USABLE
 from whyoom.ledger.gpu import Gpu
 from whyoom.ledger.run import Run
 from whyoom.ledger.trial import never_trained, read_lost_indices
@@ -68,7 +69,8 @@ def _measure(run: Run) -> Prediction | None:
     processes = max(1, round((fullest.peak.ledger.get("context", 0) - nccl) / card.context))
     is_within = ending.status == "stopped" and bool(run.phases - {"load"})
     if is_sound and (prediction.fits is not None or is_within):
-        prediction.margin = margin_of(card, processes, prediction, prediction.complete or measured is run.whole_need)
+        is_whole = prediction.complete or measured is run.whole_need
+        prediction.margin = margin_of(card, processes, prediction, is_whole, fullest.room or card.total)
     if measured is run.whole_need:
         prediction.ledger = fullest.peak.ledger
     if measured.ending.status in ("finished", "stopped") and is_sound and measured in (run, run.whole_need):
@@ -83,6 +85,12 @@ def is_representative(trial: Run) -> bool:
 
 
 def _large_enough(gpu: Gpu, context: int, processes: int) -> list[str]:
+    if limit := max((each.pool_limit or 0 for each in gpu.processes), default=0):  # on another card, the same share
+        return [
+            name
+            for name, card in SUGGESTED.items()
+            if (gpu.allocated or 0) <= card.total * limit / (gpu.capacity or limit) * USABLE
+        ]
     size = gpu.peak.total - gpu.optional
     return [name for name, card in SUGGESTED.items() if size + (card.context - context) * processes <= card.total]
 

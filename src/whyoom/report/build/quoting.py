@@ -22,7 +22,8 @@ def places(report: Report) -> list[Where]:
     steered = report.prediction.steered if report.prediction else []
     failed = report.prediction.failed_operators if report.prediction else []
     items = (*report.findings, *report.holders, report.outcome.failure, *report.outcome.survived, *steered, *failed)
-    return [item.where for item in items if item and item.where]
+    temporaries = [each for program in report.programs for each in program.largest]
+    return [item.where for item in (*items, *report.programs, *temporaries) if item and item.where]
 
 
 def quote(report: Report, run: Run, edits: Mapping[Path, bytes] | None = None, keep: bool = True) -> None:

@@ -22,6 +22,7 @@ from whyoom.report.build.notes import notes
 from whyoom.report.build.outcome import clean_bill, summarise
 from whyoom.report.build.pools import failure, pools, refusal, where_of
 from whyoom.report.build.prediction import predict, shortfall
+from whyoom.report.build.programs import programs
 from whyoom.report.build.quoting import quote
 from whyoom.report.build.ranks import Part, merge
 from whyoom.report.build.remedies import remedies
@@ -67,6 +68,7 @@ def part_of(run: Run, recording: Path) -> Part:
         prediction,
         list(remedies(run)),
     )
+    report.programs = list(programs(run))
     if (serving := run.serving) and (serving.has_started or serving.lacks_room):
         at_once = round(serving.tokens / max(1, serving.length), 2)
         report.serving = Serving(serving.length, max(0, serving.cache), serving.tokens, at_once)
@@ -130,7 +132,8 @@ def _holders(run: Run, moment: Moment) -> Iterator[Holder]:
             yield Holder(holder, held_by, owner, moment.pool, size, where_of(run, place))
     for part in moment.parts:
         for block, owner in part.unclaimed:
-            unnamed[owner, part.process.allocating_line(block.site)] += block.resident
+            if not (part.program and block.module):  # a program's temporaries are listed with it
+                unnamed[owner, part.process.allocating_line(block.site)] += block.resident
     for (owner, place), size in unnamed.items():
         if size > least and place:
             nameless = _NAMELESS.get(owner, "no variable that was found")

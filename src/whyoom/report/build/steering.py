@@ -5,6 +5,7 @@ import re
 
 from whyoom.ledger.run import Run
 from whyoom.ledger.sites import Place
+from whyoom.libraries.paths import OF_THE_PROBE
 from whyoom.record.events import Steered
 from whyoom.record.terms import at_line
 from whyoom.report.build.pools import where_of
@@ -24,7 +25,7 @@ def steered(run: Run, measured: Run) -> list[Steering]:
             place = process.sites.place(event.site)
             if place is None or (where := where_of(run, place)) is None:
                 continue
-            innermost = process.sites.stack(event.site)[0]
+            innermost = next(each for each in process.sites.stack(event.site) if OF_THE_PROBE not in each.file)
             if event.lost and not event.check:
                 inside = None if innermost == place else _in_its_package(innermost)
                 found[place.file, place.line, "lost"] = Steering(where, event.how, inside, lost=True)

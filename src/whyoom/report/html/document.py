@@ -17,7 +17,7 @@ from whyoom.base.errors import WhyoomError
 from whyoom.base.redaction import redacted
 from whyoom.base.units import counted, format_ranks, format_size
 from whyoom.report.html.owners import OWNERS, stacked, without_crumbs
-from whyoom.report.shown import describe_ranks, harmless, short
+from whyoom.report.shown import describe_program, describe_ranks, describe_temporaries, harmless, short
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCRIPTS = ("charts.js", "timeline.js", "sweep.js", "plans.js", "start.js")
@@ -69,6 +69,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(OWNERS=OWNERS, version=__version__, counted=counted)
     environment.filters.update(size=format_size, ranks=format_ranks, describe_ranks=describe_ranks, short=short)
+    environment.filters.update(describe_program=describe_program, describe_temporaries=describe_temporaries)
     environment.filters.update(prose=_prose, stacked=stacked, shell=shlex.join, share=_share, sentence=_sentence)
     environment.filters.update(without_crumbs=without_crumbs)
     return environment

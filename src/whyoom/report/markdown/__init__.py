@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from whyoom.base.units import format_ranks, format_size
 from whyoom.report.model import Finding, Pool, Report
-from whyoom.report.shown import describe_ranks, harmless, short, shown_pools
+from whyoom.report.shown import describe_program, describe_ranks, describe_temporaries, harmless, short, shown_pools
 
 # Besides Markdown's own signs, GitHub acts on @names, #numbers, :emoji:, $maths$ and bare addresses.
 _SIGNS = re.compile(r"[\\`*_\[\]<>|~&$!]|^[-+=#]|(?<=\d)[.)](?= |$)")
@@ -75,6 +75,9 @@ def _blocks(report: Report) -> Iterator[str]:
     yield from map(finding, report.findings)
     yield _ledgers([pool for pool in shown_pools(report) if pool.peak_bytes])
     yield "\n".join(f"- {format_ranks(group.ranks)}: {text(describe_ranks(group))}" for group in report.ranks)
+    for program in report.programs:
+        yield f"Inside {code(program.name)}: {describe_program(program)}"
+        yield "\n".join(f"- {format_size(each.bytes)}: {text(describe_temporaries(each))}" for each in program.largest)
     if reading:
         yield from (f"Ruled out: {text(words)}" for words in reading.ruled_out)
         yield from (f"Inconsistent: {text(words)}" for words in reading.contradictions)

@@ -137,6 +137,30 @@ class Holder(Struct):
     where: Where | None
 
 
+class Temporaries(Struct):
+    """`count` like arrays from one line, which take `bytes` together. `saved` ones are kept for backward."""
+
+    bytes: int
+    count: int
+    shape: list[int]
+    dtype: str
+    saved: bool
+    where: Where | None
+
+
+class Program(Struct):
+    """A function that JAX compiled, with XLA's own figures for one card. `where` is its call."""
+
+    name: str
+    pool: str
+    where: Where | None
+    arguments_bytes: int
+    outputs_bytes: int
+    donated_bytes: int
+    temporaries_bytes: int
+    largest: list[Temporaries]
+
+
 class Steering(Struct):
     """A line at which a placeholder decided a `branch`, a `shape` or a `count`.
 
@@ -288,6 +312,7 @@ class Report(Struct):
     reading: Reading | None = None
     ranks: list[Ranks] = []
     serving: Serving | None = None
+    programs: list[Program] = []
 
 
 def to_json(report: Struct) -> bytes:

@@ -10,7 +10,7 @@ from whyoom.base.cards import CARDS
 from whyoom.base.units import MIB, counted, format_ranks, format_size
 from whyoom.record.terms import ON_THE_HOST
 from whyoom.report.model import Failure, Finding, Pool, Report, Steering
-from whyoom.report.shown import describe_ranks, harmless, short, shown_pools
+from whyoom.report.shown import describe_program, describe_ranks, describe_temporaries, harmless, short, shown_pools
 from whyoom.report.terminal import display
 from whyoom.report.terminal.page import Page
 from whyoom.report.terminal.reading import ReadingPage
@@ -63,6 +63,7 @@ class _RunPage(Page):
             yield from self._holders()
         if not self._brief or not findings:
             yield from self._modules()
+        yield from self._programs()
         yield from self._steered()
         closing = [*report.notes]
         if closing or self._brief:
@@ -172,6 +173,13 @@ class _RunPage(Page):
             large = {owner: size for owner, size in module.ledger.items() if size >= module.bytes * LEAST_HOLDER_SHARE}
             owners = ", ".join(f"{owner} {format_size(size)}" for owner, size in large.items())
             yield from self.wrapped(f"{module.name}: {owners}", f"  {format_size(module.bytes):>10}  ")
+
+    def _programs(self) -> Iterator[Text]:
+        for program in self._report.programs:
+            yield Text()
+            yield from self.wrapped(f"inside {program.name}: {describe_program(program)}", style="bold")
+            for kind in program.largest[: MOST_HOLDERS if self._brief else None]:
+                yield from self.wrapped(describe_temporaries(kind), f"  {format_size(kind.bytes):>10}  ")
 
     def _steered(self) -> Iterator[Text]:
         lines: dict[tuple[str, int], list[Steering]] = {}

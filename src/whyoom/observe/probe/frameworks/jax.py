@@ -14,22 +14,28 @@ from .. import guest
 from ..looks.arrays import Array
 from ..remedies import Remedy
 from ..watching import watch_attribute
+from ..xla import ABLE_VERSIONS
 from .base import Adapter
+from .jax_state import Undonated
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..xla.card.storage import Storage
     from .base import Parts
 
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 STARTS_ON_THE_CARD = (0, 5)  # later versions hold a CUDA runtime of their own
+COMPILES_FOR_THE_CARD = (0, 10)
+_ABLE = f"{ABLE_VERSIONS} can"
 MOST_LEAVES = 4096
 
 
 class Jax(Adapter):
     name = "jax"
     needs = ("jax",)
+    _card: Storage | None = None  # a virtual one's arrays
 
     def __init__(self, probe: Parts) -> None:
         super().__init__(probe)
@@ -37,9 +43,11 @@ class Jax(Adapter):
         self.types = (source.array.ArrayImpl,)
         self._bridge, self._tracer = source.xla_bridge, source.core.Tracer
         self._given: list[tuple[int, ...]] | None = None
-        self._own_code = os.path.dirname(jax.__file__ or "") + "/"
+        self._own_code = os.path.dirname(jax.__file__ or "") + "/", os.path.dirname(os.path.dirname(__file__)) + "/"
         guest.watch(jax.jit(bool), self._before_call, self._after_call, True)
         watch_attribute(source.pjit, "_cpp_pjit", None, self._jitted, False)
+        self._undonated = Undonated(probe)
+        watch_attribute(source.interpreters.pxla.UnloadedMeshExecutable, "load", None, self._compiled, False)
         # JAX drops its back ends at exit, before the probe's own turn.
         if not probe.visiting:
             atexit.register(guest.quietly, self._at_exit)
@@ -55,8 +63,48 @@ class Jax(Adapter):
     def _meet_the_virtual_card(self, jax: Any) -> None:
         if jax.__version_info__ < STARTS_ON_THE_CARD:
             sys.modules["jax._src.hardware_utils"].has_visible_nvidia_gpu = lambda: True  # type: ignore[attr-defined]
+        elif jax.__version_info__ < COMPILES_FOR_THE_CARD:
+            self.probe.notice(f"JAX {jax.__version__} cannot use a virtual card; {_ABLE}.")
         else:
-            self.probe.notice(f"JAX {jax.__version__} cannot start on a virtual card; 0.4.38 can.")
+            try:
+                from ..xla import card
+
+                self._card = card.install(
+                    self.probe, self.probe.progress, self.probe.looks.at_refusal, self._before_update
+                )
+                self.has_whole_pools = False
+            except AttributeError as error:
+                self.probe.notice(f"JAX {jax.__version__} cannot use a virtual card ({error}); {_ABLE}.")
+
+    def _compiled(self, executable: Any, loaded: object) -> None:
+        if loaded is not None and executable.backend.platform == "gpu":
+            guest.thoroughly(lambda: self._record_program(executable))
+
+    def _record_program(self, executable: Any) -> None:
+        try:
+            from ..xla import programs
+
+            programs.record(self.probe, executable)
+        except (AttributeError, LookupError, RuntimeError, ValueError) as error:
+            self.probe.notice(
+                f"A compiled program could not be read ({type(error).__name__}), so its temporaries are not listed."
+            )
+
+    def _before_update(self, state: list[Any]) -> None:
+        """A virtual card knows a step before it is taken, and so the owners at a first step's peak."""
+        if self._given is not None and _is_state(state, len(self._given)):
+            self._note_step(state, self._like_the_batch([each for each in state if id(each) in self.arguments]))
+            guest.quietly(self.probe.looks.take)
+
+    def _note_step(self, state: list[Any], batch: list[Any]) -> None:
+        """`batch` are those among `state` that only look like it."""
+        current = self.probe.progress.current
+        current.training, current.backward = True, True
+        self.note_state([array for array in state if not any(array is each for each in batch)])
+        self._note_optimizers()
+
+    def _like_the_batch(self, arrays: list[Any]) -> list[Any]:
+        return [array for array in arrays if array.shape == self.probe.progress.current.input_shape][:1]
 
     def _jitted(self, function: Any, compiled: Any) -> None:
         code = getattr(function, "__code__", None) if type(function) is type(watch_attribute) else None
@@ -71,10 +119,14 @@ class Jax(Adapter):
         if any(isinstance(each, self._tracer) for each in given):
             return
         self._given = sys.modules["_collections"].deque([each.shape for each in given])
+        if self._card:
+            self._card.settle()
         # The batch is what is passed beside the state, which comes in collections.
         on_host = self.find_arrays(arguments, kinds=(sys.modules["numpy"].ndarray,))
         batch = [each for each in arguments if isinstance(each, self.types)] + on_host
         self.begin_pass(batch or given[-1:], False, False)
+        if guest.device_counts(False):
+            self._undonated.at_call(self.probe.progress.current.site, given)
 
     def _after_call(self, first: object, result: object) -> None:
         given, self._given = self._given, None
@@ -89,18 +141,19 @@ class Jax(Adapter):
                 state.append(array)
             else:
                 outputs.append(array)
-        # An output may happen to have the shape of the batch, but a model has more than one array.
-        is_step = sum(bool(array.shape) for array in state) > 1 and 2 * len(state) >= len(given)
-        current = self.probe.progress.current
+        is_step = _is_state(state, len(given))
+        earlier = self.roles
         if is_step:
-            batch = [array for array in state if array.shape == current.input_shape][:1]
-            current.training, current.backward = True, True
-            self.note_state([array for array in state if not any(array is each for each in batch)])
-            self._note_optimizers()
+            is_given_back = self.probe.progress.current.input_shape not in shapes
+            batch = self._like_the_batch(state) if is_given_back else []
+            self._note_step(state, batch)
             outputs += batch
+            self._undonated.at_step(self.probe.progress.current.site, state)
         self.end_pass(outputs if is_step else outputs + state)
         if is_step:
+            roles, self.roles = self.roles, {**earlier, **self.roles}  # the job's variables still have the old state
             self.probe.progress.end_optimizer(1)
+            self.roles = roles
 
     def _note_optimizers(self) -> None:
         if not self.owners and "optax" in sys.modules:
@@ -108,30 +161,52 @@ class Jax(Adapter):
             self.owners = {kind: "optimizer" for kind in kinds if type(kind) is type}
 
     def describe(self, value: Any) -> Array | None:
-        """Asking an unfinished array for its address would wait for it."""
-        if value.is_deleted() or len(value.sharding.device_set) != 1:
+        if value.is_deleted():
             return None
-        (device,) = value.sharding.device_set
-        if device.platform not in ("cpu", "gpu"):
+        devices = value.sharding._addressable_device_assignment
+        if not devices or devices[0].platform not in ("cpu", "gpu"):
             return None
-        if device.platform == "gpu" and (value.sharding.memory_kind or "").endswith("_host"):
+        if devices[0].platform == "gpu" and (value.sharding.memory_kind or "").endswith("_host"):
             return None  # offloaded: it still names the GPU as its device, and takes nothing there
-        size, is_ready = value.size * value.dtype.itemsize, value.is_ready()
-        address = value.unsafe_buffer_pointer() if is_ready else id(value)
-        array = Array(address, size, size, value.shape, value.dtype.name, self.name)
-        array.has_address = is_ready or device.platform == "gpu"
-        array.device = device.local_hardware_id if device.platform == "gpu" else None
-        array.is_pooled = device.platform == "gpu"
+        shards = [self._describe_shard(value, number, device) for number, device in enumerate(devices)]
+        shards[0].more_shards = tuple(shards[1:])
+        return shards[0]
+
+    def _describe_shard(self, value: Any, number: int, device: Any) -> Array:
+        """Asking an unfinished array for its address would wait for it."""
+        shape, is_whole = value.sharding.shard_shape(value.shape), value.sharding.num_devices == 1
+        size = sys.modules["math"].prod(shape) * value.dtype.itemsize
+        array = Array(id(value) + number, size, size, shape, value.dtype.name, self.name)
+        if device.platform == "cpu":
+            array.has_address = is_whole and value.is_ready()
+            array.address = value.unsafe_buffer_pointer() if array.has_address else array.address
+            return array
+        array.device, array.is_pooled = device.local_hardware_id, True
+        if self._card:
+            shard = self._card.find(value if is_whole else value._arrays[number])
+            if shard and shard.block:
+                array.address, array.is_pooled = shard.block.address, False
+        elif is_whole and value.is_ready():
+            array.address = value.unsafe_buffer_pointer()
         return array
 
-    def allocators(self) -> list[tuple[int, int, int]]:
+    def allocators(self) -> list[tuple[int, int, int, int]]:
         backend = self._bridge._backends.get("cuda")
         devices = [(each.local_hardware_id, each.memory_stats()) for each in backend.local_devices()] if backend else []
-        return [(index, stats["bytes_in_use"], stats["peak_bytes_in_use"]) for index, stats in devices if stats]
+        return [
+            (index, stats["bytes_in_use"], stats["peak_bytes_in_use"], stats.get("bytes_limit", 0))
+            for index, stats in devices
+            if stats
+        ]
 
     def programs(self) -> int:
         return sum([len(backend.live_executables()) for backend in list(self._bridge._backends.values())])
 
     def _at_exit(self) -> None:
-        if guest.device_live():
+        if guest.device_counts(False):
             self.probe.looks.take(sys.__dict__.get("last_traceback"), final=True)
+
+
+def _is_state(arrays: list[Any], given: int) -> bool:
+    """Of arrays that a call both takes and gives. The batch may be one of them, but a model has more."""
+    return sum(bool(array.shape) for array in arrays) > 1 and 2 * len(arrays) >= given

@@ -92,15 +92,15 @@ class TensorFlow(Adapter):
         context = self._context.context_safe()
         return len(context.list_function_names()) if context is not None and context._initialized else 0
 
-    def allocators(self) -> list[tuple[int, int, int]]:
+    def allocators(self) -> list[tuple[int, int, int, int]]:
         context = self._context.context_safe()
         if context is None or not context._initialized:
             return []
-        pools: dict[int, tuple[int, int, int]] = {}
+        pools: dict[int, tuple[int, int, int, int]] = {}
         for index, card in enumerate(self._cards()):
-            _, in_use, peak = pools.get(card, (card, 0, 0))
+            _, in_use, peak, _ = pools.get(card, (card, 0, 0, 0))
             stats = self._tf.config.experimental.get_memory_info(f"GPU:{index}")
-            pools[card] = (card, in_use + stats["current"], peak + stats["peak"])
+            pools[card] = (card, in_use + stats["current"], peak + stats["peak"], 0)
         return list(pools.values())
 
     def _cards(self) -> list[int]:

@@ -19,12 +19,14 @@ _WITH_PYTORCH = (
     *("offload-activations", "recompute", "batch-in-pieces"),
     *("accumulate", "lean-optimizer", "step-in-backward", "offload-optimizer", "8-bit-state"),
 )
+_WITH_JAX = ("donate", "memory-share")
 
 
 def install() -> None:
     changes = [Change(number, settings) for number, settings in enumerate(json.loads(os.environ["WHYOOM_PLAN"]))]
     _apply(changes, _AT_THE_START)
     when_imported("torch", lambda torch: _apply_to_pytorch(changes))
+    when_imported("jax", lambda jax: _apply(changes, _WITH_JAX, jax))
 
 
 def _apply_to_pytorch(changes: list[Change]) -> None:
@@ -34,8 +36,8 @@ def _apply_to_pytorch(changes: list[Change]) -> None:
     deadlines.watch([change for change in changes if change.lever in (*_AT_THE_START, *_WITH_PYTORCH)])
 
 
-def _apply(changes: list[Change], levers: tuple[str, ...]) -> None:
+def _apply(changes: list[Change], levers: tuple[str, ...], *framework: object) -> None:
     for lever in levers:
         for change in changes:
             if change.lever == lever:
-                import_module("." + lever.replace("8", "eight").replace("-", "_"), __name__).apply(change)
+                import_module("." + lever.replace("8", "eight").replace("-", "_"), __name__).apply(change, *framework)

@@ -16,6 +16,7 @@ class Array:
     is_pinned = False
     device: int | None = None  # the GPU that it is on
     gradient: Array | None = None
+    more_shards: tuple[Array, ...] = ()  # on other devices
     graph: Any = None  # the head of its autograd graph
     age = 0  # orders graphs by when their head was made
 
@@ -26,6 +27,7 @@ class Array:
 
 class Source:
     name = ""
+    has_whole_pools = True  # whether the tap sees those pools alone, and none of the blocks in them
 
     def __init__(self) -> None:
         self.types: tuple[type, ...] = ()  # its arrays
@@ -53,8 +55,8 @@ class Source:
     def describe(self, value: Any) -> Array | None:
         raise NotImplementedError
 
-    def allocators(self) -> list[tuple[int, int, int]]:
-        """For each GPU on which it has a pool of its own: the index, the bytes in use, and their peak."""
+    def allocators(self) -> list[tuple[int, int, int, int]]:
+        """For each GPU on which it has a pool of its own: the index, the bytes in use, their peak, and any limit."""
         return []
 
     def programs(self) -> int:

@@ -70,6 +70,7 @@ class Census:
             array = source.describe(node.value) if source else None
             if source is not None and array is not None:
                 yield node, source, array
+                yield from [(node, source, shard) for shard in array.more_shards]
 
     def _cached_by_layers(self) -> set[int]:
         if self._scene.progress.backwards:
@@ -187,7 +188,7 @@ class Census:
 
     def unclaimed(self, on_devices: bool) -> int:
         """Bytes in blocks that no array explains, apart from those too new to have been given a name."""
-        if on_devices and any(source.allocators() for source in self._scene.sources):
+        if on_devices and any(source.has_whole_pools and source.allocators() for source in self._scene.sources):
             return 0  # the blocks there are whole pools
         blocks = [block for block in self._blocks.all if (block.device is not None) == on_devices]
         tick, newest = self._scene.progress.tick, max((block.serial for block in blocks), default=0)

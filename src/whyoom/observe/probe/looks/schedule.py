@@ -160,9 +160,9 @@ class Looks(Listener):
             arrays = sum([each["size"] - each["mapped"] for each in holdings if "device" not in each])
             look.update(heap=live - arrays, collections=self._heap.search(live - arrays, census.roots, census.datasets))
         self._scene.context.write(look, "peak" if high else "tail")
-        for source in self._scene.sources if on_devices else ():
-            for device, in_use, peak in source.allocators():
-                facts = {"name": source.name, "device": device, "in_use": in_use, "peak": peak}
+        for source in self._scene.sources if guest.device_counts(False) else ():
+            for device, in_use, peak, limit in source.allocators():
+                facts = {"name": source.name, "device": device, "in_use": in_use, "peak": peak, "limit": limit}
                 self._scene.context.write({"type": "allocator", "time": position["time"], **facts}, "peak")
         self.inventory.update()
 

@@ -10,12 +10,12 @@ from __future__ import annotations
 import warnings
 
 from .. import guest
+from ..placeholders.steering import Steering
 from . import sparse
 from .call import Call
 from .inputs import Inputs
 from .operators import Operator, is_followed, served_by
 from .shadows import card, torch
-from .steering import Steering
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import threading
 
 from ..kernels import watchers
+from ..placeholders import DRAWN, GUESSED
 from . import guesses, shadows
 from .inputs import Inputs, tensors_in
 from .operators import Operator, unobserved
 from .shadows import (
-    DRAWN,
-    GUESSED,
     INDICES,
     INTEGERS,
     MOST_INTEGERS,
@@ -28,7 +27,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .steering import Steering
+    from ..placeholders.steering import Steering
 
 # Placeholders of up to this many elements go through arithmetic, so that probabilities still add up to one.
 MOST_GUESSED_FLOATS = 4096

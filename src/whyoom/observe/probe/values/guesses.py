@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .shadows import DRAWN, FINITE, GUESSED, INTEGERS, Shadow, torch, unpatched
+from ..placeholders import DRAWN, FINITE, GUESSED
+from .shadows import INTEGERS, Shadow, torch, unpatched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

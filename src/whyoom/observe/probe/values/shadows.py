@@ -8,6 +8,8 @@ from __future__ import annotations
 import ctypes
 import sys
 
+from ..placeholders import GUESSED
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -15,11 +17,6 @@ if TYPE_CHECKING:
 torch: Any = sys.modules["torch"]
 unpatched = torch._C._VariableFunctions  # DeepSpeed replaces `torch.empty` and its kin, to put each tensor on the card
 
-# How far values are in doubt. A result has the greatest doubt among its inputs.
-TRUE = 0
-FINITE = 1  # right, provided that placeholders stand for finite numbers
-DRAWN = 2  # one valid choice among alternatives, such as the expert that a token goes to
-GUESSED = 3
 _DOUBT, _MISSING, _ALIKE = 3, 4, 8  # as in card.h
 
 PLACEHOLDER = 0.75  # not zero, since jobs divide by it; and a probability that passes the usual threshold

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 
+from ..placeholders import GUESSED
 from .operators import unobserved
-from .shadows import GUESSED, Shadow, card, forget, store, torch
+from .shadows import Shadow, card, forget, store, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .steering import Steering
+    from ..placeholders.steering import Steering
 
 NAME, KEY = "aten::_coalesce", torch._C.DispatchKey.SparseCUDA
 

@@ -6,7 +6,7 @@ import dis
 import sys
 
 from .. import errors, guest
-from .shadows import FINITE, GUESSED
+from . import FINITE, GUESSED
 from .waiting import Waiting
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ BRANCH, SHAPE, COUNT = "branch", "shape", "count"
 _TALLY = "tally"  # printed, averaged or added up, which steers nothing
 _CHECK = "check"  # a branch that only raises an error
 
-_OWN_FOLDER = __file__.rpartition("/")[0]
+_OWN_FOLDERS = tuple([__file__.rsplit("/", 2)[0] + name for name in ("/placeholders/", "/values/", "/xla/")])
 _TALLIES = ("FORMAT_", "CONVERT_VALUE", "INPLACE_ADD", "BINARY_TRUE_DIVIDE", "BINARY_OP +=", "BINARY_OP /")
 _ENDS = ("POP_TOP", "STORE_", "RETURN_", "YIELD_", "LIST_APPEND", "MAP_ADD")
 
@@ -85,7 +85,7 @@ class Steering:
 def _jobs_frame() -> FrameType | None:
     """None on a thread without Python, and while a tensor is being printed."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename.startswith(_OWN_FOLDER):
+    while frame and frame.f_code.co_filename.startswith(_OWN_FOLDERS):
         frame = frame.f_back
     if frame and (frame.f_code.co_name == "__format__" or frame.f_code.co_filename.endswith("/_tensor_str.py")):
         return None
