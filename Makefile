@@ -78,6 +78,7 @@ test-old-torch: $(OLD_TORCH:%=$(VENV)/.torch-%) $(VENV)/.whyoom
 
 # These skip without a GPU.
 test-gpu: $(VENV)/.cuda $(VENV)/.whyoom
+	if command -v nvidia-smi; then tests/frameworks/install jax_on_a_gpu; fi
 	$(BIN)/pytest -m gpu -rsP
 
 lint: $(VENV)/.whyoom

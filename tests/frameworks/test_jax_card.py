@@ -156,7 +156,7 @@ def test_fit_tries_donation_and_a_larger_share(bench, layers, levers):
 
 @pytest.mark.slow
 def test_fit_names_the_layer_to_checkpoint_and_that_is_enough(bench):
-    answer, command = fit(bench, "--layers", 6, "--batch", 16_384, "--donate")
+    answer, command = fit(bench, "--layers", 6, "--batch", 12_288, "--donate")
 
     assert answer["fits"] is False
     assert any("jax.checkpoint" in note and "`layer`" in note for note in answer["notes"])

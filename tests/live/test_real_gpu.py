@@ -4,6 +4,7 @@ import contextlib
 
 import pynvml
 import pytest
+import runtimes
 from bench import JOBS, MIB, WHYOOM, cuda_python
 
 pytestmark = pytest.mark.gpu
@@ -50,6 +51,19 @@ def test_the_virtual_card_predicts_the_real_one(bench, card):
 
     print(result.stdout)
     assert result.status == 0, result.stderr
+
+
+def test_jax_plans_alike_for_the_real_card_and_for_its_twin(bench, card):
+    bench.bare(*WHYOOM, "card", "twin.toml", "--python", cuda_python(), env=FIRST_CARD)
+    job = [runtimes.runtime("jax_on_a_gpu"), runtimes.JOBS / "jax_layers.py"]
+    untuned = {**FIRST_CARD, "XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+    (real,) = bench.run(*job, env=untuned).report["programs"]
+    (tuned,) = bench.run(*job, env=FIRST_CARD).report["programs"]
+    (predicted,) = bench.run("--gpu", "twin.toml", *job).report["programs"]
+
+    print(f"temporaries: {[each['temporaries_bytes'] for each in (predicted, real, tuned)]} predicted, real, tuned")
+    assert predicted["temporaries_bytes"] == pytest.approx(real["temporaries_bytes"], rel=0.05)
+    assert real["largest"][0]["where"] == predicted["largest"][0]["where"]
 
 
 @pytest.mark.parametrize(

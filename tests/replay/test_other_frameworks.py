@@ -74,3 +74,26 @@ def test_jax_preallocates_three_quarters_of_a_card():
 def test_a_share_that_the_script_sets_for_jax_is_waste_only_if_it_goes_unused():
     assert replay("jax.generous_share").finding["bytes"] == pytest.approx(0.8 * 1024 * MIB - 256 * MIB, rel=0.05)
     assert replay("jax.close_share").gpu["peak_allocated_bytes"] == 256 * MIB
+
+
+def test_donation_saves_what_it_is_said_to():
+    plain, cured = replay("jax.undonated"), replay("jax.undonated.cured")
+    saved = plain.gpu["peak_allocated_bytes"] - cured.gpu["peak_allocated_bytes"]
+
+    assert (plain.causes, cured.causes) == (["state-not-donated"], [])
+    assert place(plain.finding) == plain.marked("# called")
+    assert plain.finding["bytes"] == pytest.approx(saved, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("jax.over_its_share", "allocator-cap"),
+        ("jax.large_batch", "activations-too-large"),
+        ("jax.large_state", "model-state-too-large"),
+    ],
+)
+def test_a_jax_job_that_runs_out_is_told_why(name, cause):
+    result = replay(name)
+
+    assert (result.prediction["verdict"], result.causes) == ("does_not_fit", [cause])
