@@ -169,3 +169,11 @@ def test_a_jax_that_cannot_compile_for_the_card_names_those_that_can(bench):
 
     assert (result.stdout, result.report["prediction"]["verdict"]) == ("2.0\n", "unknown")
     assert any("0.6.2" in note and "0.10 to 0.12" in note for note in result.report["notes"])
+
+
+@pytest.mark.slow
+def test_arrays_whose_end_cannot_be_seen_give_no_prediction(bench):
+    result = bench.run("--gpu", "t4", python(), "-c", "import jax.numpy as jnp; x = jnp.ones((4096, 4096), 'int4')")
+
+    assert result.report["prediction"]["verdict"] == "unknown"
+    assert "int4" in result.outcome["summary"]

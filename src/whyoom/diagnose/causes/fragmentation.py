@@ -49,7 +49,7 @@ def in_jax(evidence: Evidence) -> Iterator[Finding]:
     """A pool that grows takes pieces from the card, and can join none of them."""
     need, refused = need_of(evidence), evidence.refused
     if need and refused and need.whole and need.total <= need.limit and len(refused.process.reserves) > 1:
-        figures = Figures(idle=need.limit - refused.state.allocated, request=refused.request.size)
+        figures = Figures(idle=need.limit - refused.state.allocated, request=refused.request.size, largest=None)
         yield Finding(refused.cached, figures, [setting("XLA_PYTHON_CLIENT_PREALLOCATE=true")])
 
 

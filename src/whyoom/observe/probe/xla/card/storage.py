@@ -12,6 +12,7 @@ from collections import deque
 from math import prod
 
 from ... import guest
+from . import driver
 from .allocator import rounded
 from .internals import core, jax, native, numpy, on_one_device, put_shards, shards_of
 
@@ -97,6 +98,8 @@ class Storage:
         """One shard of such an array, from its `values`, or hollow without them. It may take over a `block`."""
         aval = core.ShapedArray(sharding.shard_shape(aval.shape), aval.dtype)
         size = prod(aval.shape) * aval.dtype.itemsize
+        if values is None and jax.dtypes.itemsize_bits(aval.dtype) < 8:  # XLA copies these, so their end goes unseen
+            driver.note_unanswered(f"JAX's large arrays of {aval.dtype.name}")
         if block is None and sharding.memory_kind == device.default_memory().kind:
             block = self.take(device.id, prod(aval.shape) * jax.dtypes.itemsize_bits(aval.dtype) // 8, aval)
         memory = self._hollow(size) if values is None else _aligned(size)

@@ -30,6 +30,8 @@ class Transfers:
         ArrayImpl._value = property(
             lambda array: self._fetch(array) if self._is_on_a_card(array) else in_place.__get__(array)
         )
+        fetch_ahead = ArrayImpl.copy_to_host_async  # whose copy would keep the block, for a while
+        ArrayImpl.copy_to_host_async = lambda array: None if self._is_on_a_card(array) else fetch_ahead(array)
         ArrayImpl.__array__ = lambda array, dtype=None, context=None, copy=None: _as_numpy(array._value, dtype, copy)
         ctypes.c_void_p.from_address(id(ArrayImpl) + BUFFER_SLOT).value = None  # by which NumPy would pass those by
         if hasattr(jax._src.config, "use_cpp_shard_args"):  # it would pass both by
