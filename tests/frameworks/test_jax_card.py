@@ -41,6 +41,8 @@ def test_each_steps_bytes_are_xlas_own(bench, card, count, options):
     state = {each["holder"]: each["bytes"] for each in result.report["holders"] if each["owner"] == "parameters"}
     assert sum(gpu["ledger"]["parameters"] for gpu in result.gpus.values()) == 2 * 256 * MIB
     assert all(size == 256 * MIB // count for size in state.values())
+    if "--donate" in options:  # otherwise some lie in the outputs' memory
+        assert sum(each["bytes"] for each in program["largest"]) == pytest.approx(own["temp"], rel=0.2)
     saved = [each["where"]["line"] for each in program["largest"] if each["saved"] and each["count"] > 1]
     assert "--recompute" in options or marked_line(LAYERS, "# saved here") in saved
 

@@ -23,13 +23,23 @@ def part_in(moment: Moment) -> Part | None:
 
 
 def donatable(process: GpuProcess, program: Program) -> tuple[dict[str, int], bool]:
-    """The arguments that the program replaces, less those that the job was seen to keep; and whether that was seen."""
-    line = process.sites.place(program.site)
-    dropped = [each.size for each in process.events.all(Dropped) if process.sites.place(each.site) == line]
-    if not dropped:
+    """The arguments that the program replaces, less those that the job keeps; and whether it surely reads none again.
+
+    That is sure only of what goes in the very statement that makes the call.
+    """
+    sites, line = process.sites, process.sites.place(program.site)
+    calls = [each for each in process.events.all(Dropped) if sites.place(each.site) == line]
+    if not calls:
         return program.replaced, False
+    at_once = [sum(size for end, size in each.ends if sites.place(end) in sites.places(each.site)) for each in calls]
+    if arguments := _within(program, max(at_once)):
+        return arguments, True
+    return _within(program, max(sum(size for _, size in each.ends) for each in calls)), False
+
+
+def _within(program: Program, dropped: int) -> dict[str, int]:
     chosen: dict[str, int] = {}
     for name, size in sorted(program.replaced.items(), key=lambda each: -each[1]):
-        if (sum(chosen.values()) + size) * MOSTLY <= max(dropped):
+        if (sum(chosen.values()) + size) * MOSTLY <= dropped:
             chosen[name] = size
-    return {name: size for name, size in program.replaced.items() if name in chosen}, True
+    return {name: size for name, size in program.replaced.items() if name in chosen}

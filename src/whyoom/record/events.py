@@ -439,10 +439,10 @@ class Program(Event):
 
 
 class Dropped(Event):
-    """The bytes on one card that the job gave a step without donating them, and had let go of by the next."""
+    """What the job gave a step without donating it, and had let go of by the next."""
 
     site: Natural
-    size: Natural
+    ends: list[tuple[Natural, Natural]]  # the sites at which it did, each with the bytes on one card
 
 
 class Queue(Event):

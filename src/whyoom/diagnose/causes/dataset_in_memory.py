@@ -31,7 +31,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         return  # it was put there for speed, and there was room
     for part in evidence.moment.parts:
         sets = data_sets(evidence, part)
-        if not sets:
+        if not sets or _turns_out_to_be_a_model(evidence, sets[0]):
             continue
         largest, own = sets[0], part.owners.total()
         copies = _while_loading(part, largest, evidence.wasted)
@@ -57,6 +57,13 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             certainty="likely",
             explains=[each.held for each in sets],
         )
+
+
+def _turns_out_to_be_a_model(evidence: Evidence, data: Data) -> bool:
+    """Before the first step, JAX's weights are arrays like any other. The run on a larger card got further."""
+    need = evidence.run.whole_need if evidence.gpu else None
+    ledgers = [gpu.peak.ledger for gpu in need.gpus if gpu.name == evidence.moment.pool] if need else []
+    return any(ledger.get("held", 0) + ledger.get("inputs", 0) < data.held.size / 2 for ledger in ledgers)
 
 
 def _narrow(part: Part, data: Data) -> int:

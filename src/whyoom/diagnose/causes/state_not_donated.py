@@ -4,7 +4,7 @@ JAX's arrays never change, so a step returns new weights and a new optimizer sta
 both are on the card until the step ends.
 
 Evidence: A compiled program has outputs like its arguments, which are not donated, and the job lets go of those
-arguments by its next step.
+arguments in the statement that calls it. If it does so later, that is a finding only where the job ran out.
 
 Cure: `donate_argnames` in `jax.jit`.
 """

@@ -21,17 +21,28 @@ class Undonated:
         self._context = context
         self._calls: dict[int, int] = {}
         self._given: dict[int, list[tuple[Any, object, int]]] = {}  # by site: weak references, kinds and sizes
+        self._ends: dict[int, int] = {}  # by a weak reference's id: the site at which its array went
+        self._at_its_end = sys.modules["functools"].partial(guest.quietly, self._note_end)
 
     def at_call(self, site: int, given: list[Any]) -> None:
         if site not in self._calls and len(self._calls) == MOST_SITES:
             return
         calls = self._calls[site] = self._calls.get(site, 0) + 1
         if calls == _CHECKED_AT - 1:
-            self._given[site] = [(sys.modules["weakref"].ref(each), _kind(each), _shard_bytes(each)) for each in given]
+            weak = sys.modules["weakref"].ref
+            self._given[site] = [(weak(each, self._at_its_end), _kind(each), _shard_bytes(each)) for each in given]
         elif calls == _CHECKED_AT:
-            guest.publish_site(site)
-            size = sum([size for reference, _, size in self._given.pop(site, []) if reference() is None])
-            self._context.write({"type": "dropped", "site": site, "size": size}, "head")
+            sizes: dict[int, int] = {}
+            for reference, _, size in self._given.pop(site, []):
+                if reference() is None:
+                    end = self._ends.pop(id(reference), 0)
+                    sizes[end] = sizes.get(end, 0) + size
+            for each in (site, *sizes):
+                guest.publish_site(each)
+            self._context.write({"type": "dropped", "site": site, "ends": list(sizes.items())}, "head")
+
+    def _note_end(self, reference: object) -> None:
+        self._ends[id(reference)] = guest.site_here()
 
     def at_step(self, site: int, state: list[Any]) -> None:
         """Only what the step has made anew counts, and was not donated."""

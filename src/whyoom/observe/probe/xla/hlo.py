@@ -40,6 +40,7 @@ class Instruction:
         operands, _, attributes = rest.partition("), ")
         self.attributes = attributes.partition("backend_config=")[0]
         self.operands: list[str] = _OPERAND.findall(operands)
+        self.number = int(rest.partition(")")[0]) if opcode == "parameter" else None
         self.values = [Value(*each) for each in _ARRAY.findall(shape)]
         self.called: list[str] = [name for each in _CALLED.findall(self.attributes) for name in _OPERAND.findall(each)]
 
@@ -52,7 +53,7 @@ class Module:
     def __init__(self, text: str) -> None:
         self.computations: dict[str, list[Instruction]] = {}
         self.instructions: dict[str, Instruction] = {}  # their names are unique in the whole module
-        self.entry = ""
+        self.entry, self.donated = "", set(aliases_in(text).values())
         self._tables: dict[str, dict[int, str]] = {}
         table: dict[int, str] = {}
         body: list[Instruction] = []

@@ -58,12 +58,13 @@ def size_of(lives: list[Life]) -> int:
 def _lives(module: Module, instructions: list[Instruction]) -> list[Life]:
     lives: list[Life] = []
     given: dict[str, list[Life | None]] = {}  # by each instruction; None stands for an array of the caller's
+    is_entry = instructions is module.computations.get(module.entry)
     for position, instruction in enumerate(instructions):
         taken = [life for name in instruction.operands for life in given.get(name, [])]
         if instruction.opcode == "get-tuple-element":
             index = int(instruction.attribute("index"))
             taken = given[instruction.name] = taken[index : index + 1]
-        elif instruction.opcode in _NOT_TEMPORARY:
+        elif instruction.opcode in _NOT_TEMPORARY or (is_entry and _copies_a_donation(module, instruction)):
             given[instruction.name] = [None] * len(instruction.values)
         elif instruction.opcode in _PASSING:
             given[instruction.name] = taken[: len(instruction.values)]
@@ -80,6 +81,11 @@ def _lives(module: Module, instructions: list[Instruction]) -> list[Life]:
     for life in filter(None, given[instructions[-1].name] if instructions else []):
         life.is_result = True
     return lives
+
+
+def _copies_a_donation(module: Module, instruction: Instruction) -> bool:
+    """XLA gives such a copy the donated buffer itself."""
+    return instruction.opcode == "copy" and module.instructions[instruction.operands[0]].number in module.donated
 
 
 def _made_by(module: Module, instruction: Instruction, position: int, taken: list[Life | None]) -> list[Life | None]:
@@ -106,7 +112,8 @@ def _doer(module: Module, instruction: Instruction) -> Instruction:
 def _updated_by(module: Module, instruction: Instruction) -> set[int]:
     """Which of its results are operands that it updates in place."""
     if not (instruction.opcode.startswith("fusion") and instruction.called):
-        return {0} if instruction.opcode in _UPDATES else set()
+        accumulates = "output_to_operand_aliasing={{0}" in instruction.attributes  # as a product into a sum
+        return {0} if instruction.opcode in _UPDATES or accumulates else set()
     root = module.computations[instruction.called[0]][-1]
     ends = [module.instructions[name] for name in root.operands] if root.opcode == "tuple" else [root]
     return {number for number, each in enumerate(ends) if _doer(module, each).opcode in _UPDATES}
