@@ -3,6 +3,7 @@ VLLM_PYTHON ?= 3.12
 VENV ?= .venv
 FUZZ_SECONDS ?= 300
 BIN := $(abspath $(VENV))/bin
+RUNTIMES := $(or $(WHYOOM_TEST_RUNTIMES),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/whyoom-runtimes)
 NATIVE := src/whyoom/native
 LIBRARIES := $(NATIVE)/*.so src/whyoom/observe/probe/*.so
 WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
@@ -13,7 +14,7 @@ SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-jax bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 
 demo: $(VENV)/.cuda $(VENV)/.whyoom
 	mkdir -p build
@@ -102,6 +103,10 @@ bench-card: $(VENV)/.cuda $(VENV)/.whyoom
 
 bench-fit: $(VENV)/.cuda $(VENV)/.whyoom
 	$(BIN)/python benchmarks/fit.py $(VENV)/cuda/bin/python
+
+bench-jax: $(VENV)/.whyoom
+	tests/frameworks/install jax_current
+	$(BIN)/python benchmarks/prediction.py $(RUNTIMES)/jax_current/bin/python --only flax
 
 bench-lora: $(VENV)/.stacks $(VENV)/.whyoom
 	$(BIN)/python benchmarks/prediction.py $(VENV)/stacks/bin/python --only lora

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples"
-TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "8"]
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node"]
 
 
 class Case(NamedTuple):
@@ -25,7 +25,9 @@ class Case(NamedTuple):
 
 CASES = {
     "7b": Case("h100-80gb", [str(HERE / "finetune_7b.py")], 5, 20, 2e9),
-    "70b": Case("h100-80gb:8", [*TORCHRUN, str(HERE / "finetune_70b.py")], 3, 300, float("inf")),
+    "70b": Case("h100-80gb:8", [*TORCHRUN, "8", str(HERE / "finetune_70b.py")], 3, 45, float("inf")),
+    "70b-64": Case("h100-80gb:64", [*TORCHRUN, "64", str(HERE / "finetune_70b.py")], 3, 120, 8e9),
+    "flax": Case("h100-80gb:8", [str(HERE / "finetune_7b_flax.py")], 3, float("inf"), 4e9),
     "lora": Case("rtx-4090", [str(EXAMPLES / "finetune.py"), str(EXAMPLES / "llama-8b"), "--lora"], 3, 45, 3e9),
 }
 
@@ -56,11 +58,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="an interpreter with PyTorch's CUDA build and transformers")
     parser.add_argument("--only", choices=CASES)
+    parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
     python, missed = str(Path(options.python).absolute()), False
-    for name in [options.only] if options.only else ["7b", "70b"]:  # "lora" needs TRL
+    for name in [options.only] if options.only else ["7b", "70b", "70b-64"]:  # "lora" needs TRL, and "flax" JAX
         case = CASES[name]
-        seconds, sizes, summaries = zip(*(predict(python, case) for _ in range(case.rounds)), strict=True)
+        seconds, sizes, summaries = zip(*(predict(python, case) for _ in range(options.rounds or case.rounds)), strict=True)
         median = statistics.median(seconds)
         print(f"{name}: {summaries[0]}")
         print(f"{median:.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(sizes) / 1e9:.2f} GB", flush=True)

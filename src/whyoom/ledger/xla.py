@@ -5,6 +5,7 @@ from math import floor
 from whyoom.base.units import MIB
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Moment, Part
+from whyoom.ledger.sites import Sites
 from whyoom.record.events import Dropped, Program
 
 BESIDE_THE_POOL = 512 * MIB  # for compiled kernels, CUDA graphs and libraries' handles; whyoom's own allowance
@@ -31,10 +32,14 @@ def donatable(process: GpuProcess, program: Program) -> tuple[dict[str, int], bo
     calls = [each for each in process.events.all(Dropped) if sites.place(each.site) == line]
     if not calls:
         return program.replaced, False
-    at_once = [sum(size for end, size in each.ends if sites.place(end) in sites.places(each.site)) for each in calls]
-    if arguments := _within(program, max(at_once)):
+    if arguments := _within(program, max(_dropped_at_once(sites, each) for each in calls)):
         return arguments, True
     return _within(program, max(sum(size for _, size in each.ends) for each in calls)), False
+
+
+def _dropped_at_once(sites: Sites, call: Dropped) -> int:
+    statements = set(sites.places(call.site))
+    return sum(size for end, size in call.ends if sites.place(end) in statements)
 
 
 def _within(program: Program, dropped: int) -> dict[str, int]:
