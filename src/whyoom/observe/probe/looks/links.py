@@ -43,12 +43,16 @@ class Links:
     def __init__(self) -> None:
         self._names: dict[int, dict[int, Any]] = {}
         self._likely: dict[int, list[str]] = {}  # by class
+        self._inline: dict[int, dict[int, str]] = {}  # by the parent, and then by the child
+        self._entries: dict[str, str] = {}  # by the key
 
     def _inline_name(self, parent: object, child: object) -> str | None:
         if id(type(parent)) not in self._likely:
             self._likely[id(type(parent))] = likely_fields(type(parent))
-        named = inline_fields(parent, self._likely[id(type(parent))])
-        return next((name for name, value in named if value is child), None)
+        if id(parent) not in self._inline:
+            named = inline_fields(parent, self._likely[id(type(parent))])
+            self._inline[id(parent)] = {id(value): name for name, value in reversed(named)}
+        return self._inline[id(parent)].get(id(child))
 
     def is_own_namespace(self, parent: object, child: object) -> bool:
         """Whether `child` is the dictionary that holds `parent`'s attributes."""
@@ -87,9 +91,11 @@ class Links:
     def entry(self, namespace: Any, child: object) -> str:
         """For a dictionary whose entries the user reaches as attributes."""
         key = self.key(namespace, child)
-        if type(key) is not str or may_be_secret(key):
+        if type(key) is not str:
             return ITEM
-        return f"[{key}]" if key.isdigit() else f".{key}"
+        if key not in self._entries:
+            self._entries[key] = ITEM if may_be_secret(key) else f"[{key}]" if key.isdigit() else f".{key}"
+        return self._entries[key]
 
     def item(self, collection: Any, child: object) -> str:
         kind = collection_type(collection)
