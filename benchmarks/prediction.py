@@ -63,7 +63,9 @@ def main() -> int:
     python, missed = str(Path(options.python).absolute()), False
     for name in [options.only] if options.only else ["7b", "70b", "70b-64"]:  # "lora" needs TRL, and "flax" JAX
         case = CASES[name]
-        seconds, sizes, summaries = zip(*(predict(python, case) for _ in range(options.rounds or case.rounds)), strict=True)
+        seconds, sizes, summaries = zip(
+            *(predict(python, case) for _ in range(options.rounds or case.rounds)), strict=True
+        )
         median = statistics.median(seconds)
         print(f"{name}: {summaries[0]}")
         print(f"{median:.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(sizes) / 1e9:.2f} GB", flush=True)

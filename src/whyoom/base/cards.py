@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from whyoom.base.units import MIB
 
-MOST_CARDS = 16  # as in native/card/card.h
+MOST_CARDS = 64  # as in native/card/card.h
 LEAST_CONTEXT_MIB = 96  # the smallest in any public message
 
 _Bytes = Annotated[int, Meta(ge=MIB, le=1 << 44)]

@@ -53,6 +53,7 @@ def fit(
     limit: common.LimitOption = None,
     sandbox: common.SandboxOption = None,
     online: common.OnlineOption = False,
+    all_ranks: common.AllRanksOption = False,
 ) -> int:
     """Find the fastest plan with which a job fits its card, and try it."""
     if not command:
@@ -61,7 +62,12 @@ def fit(
     options = Options(common.limit_of(limit), steps, common.seconds_of(duration, card), remedies_for([]))
     launch.require_the_probe(launch.resolve(command))
     report_files.check((plan or DEFAULT_PLAN, json, html), report_files.named_in(command))
-    trials = Trials(Spec(command, options, card, sandbox or Mechanism.AUTO, online, captured=True), out, complain)
+    all_ranks |= bool(limit)  # that is for all of them together
+    trials = Trials(
+        Spec(command, options, card, sandbox or Mechanism.AUTO, online, captured=True, all_ranks=all_ranks),
+        out,
+        complain,
+    )
     search, signal = None, None
     try:
         search = Search(Lab(trials, Setup(card, command), is_real=gpu is None), allow is Allowed.CHANGED)

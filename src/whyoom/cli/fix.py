@@ -34,13 +34,24 @@ def fix(
     gpu_memory: common.GpuMemoryOption = None,
     sandbox: common.SandboxOption = None,
     online: common.OnlineOption = False,
+    all_ranks: common.AllRanksOption = False,
 ) -> None:
     """Try cures in sandboxed trials, measure them, and keep those that help."""
     if not command:
         raise WhyoomError("no command to fix; try: whyoom fix train.py")
     card = common.card_of(gpu, gpu_memory)
     options = Options(common.limit_of(limit), steps, common.seconds_of(duration, card), remedies_for([]))
-    spec = Spec(command, options, card, sandbox or Mechanism.AUTO, online, captured=True, compared=card is None)
+    all_ranks |= bool(limit)  # that is for all of them together
+    spec = Spec(
+        command,
+        options,
+        card,
+        sandbox or Mechanism.AUTO,
+        online,
+        captured=True,
+        compared=card is None,
+        all_ranks=all_ranks,
+    )
     report_files.check((json, html), report_files.named_in(command))
     try:
         report, content = conduct.fix(Trials(spec, out, complain), apply)

@@ -29,6 +29,7 @@ RemedyOption = Annotated[
 ]
 SandboxOption = Annotated[Mechanism | None, typer.Option(help="How your files are kept from a trial. [default: auto]")]
 OnlineOption = Annotated[bool, typer.Option("--online", help="Let a trial read from the network.")]
+AllRanksOption = Annotated[bool, typer.Option("--all-ranks", help="On many virtual cards, leave no rank out.")]
 GpuOption = Annotated[
     str | None, typer.Option(metavar="CARD[:COUNT]", help="Use virtual cards: 4090, h100:8, a card's file, ...")
 ]

@@ -61,12 +61,14 @@ def run(
     gpu_memory: common.GpuMemoryOption = None,
     sandbox: common.SandboxOption = None,
     online: common.OnlineOption = False,
+    all_ranks: common.AllRanksOption = False,
 ) -> int:
     """Run a command as it is, record its memory, and explain it."""
     card = common.card_of(gpu, gpu_memory)
     if card is None:
         common.refuse_without_a_card("--sandbox", sandbox)
         common.refuse_without_a_card("--online", online)
+        common.refuse_without_a_card("--all-ranks", all_ranks)
     seconds = common.seconds_of(duration, card) if card or duration is not None else None
     options = Options(
         common.limit_of(limit), steps, seconds, remedies_for(remedy or []), tuple(plans.read(plan)) if plan else ()
@@ -76,7 +78,8 @@ def run(
     budgets = [_parse_budget(text) for text in budget or ()]
     files = Files(json, markdown, html).checked(*filter(None, [plan]), *report_files.named_in(command or []))
     if card:
-        spec = Spec(command or [], options, card, sandbox or Mechanism.AUTO, online)
+        all_ranks |= bool(budgets or limit)  # which may be for the host, or for any one card
+        spec = Spec(command or [], options, card, sandbox or Mechanism.AUTO, online, all_ranks=all_ranks)
         job = run_trial(spec, out, complain).job
         try_shorter(spec, job, complain)
     else:

@@ -69,6 +69,7 @@ def sweep(
     remedy: common.RemedyOption = None,
     sandbox: common.SandboxOption = None,
     online: common.OnlineOption = False,
+    all_ranks: common.AllRanksOption = False,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the trials on that Ray cluster.")] = None,
 ) -> None:
     """Measure memory over a grid of settings, in sandboxed trials, and explain the table."""
@@ -85,7 +86,14 @@ def sweep(
         options = Options(
             common.limit_of(limit and fill(limit, values)), steps, common.seconds_of(duration, card), applied
         )
-        spec = Spec(template.command_for(values), options, card, sandbox or Mechanism.AUTO, online)
+        spec = Spec(
+            template.command_for(values),
+            options,
+            card,
+            sandbox or Mechanism.AUTO,
+            online,
+            all_ranks=all_ranks or bool(limit),
+        )
         return Order(spec, template.environment_for(values), template.secrets_for(values), folder.working_folder())
 
     ends = [Axis(axis.name, [axis.text(0), axis.text(-1)]) if axis is searched else axis for axis in axes]

@@ -1,7 +1,7 @@
 """The ranks of one run: how large each grew, how it ended, and when, by a clock that all nodes share."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from whyoom.ledger.errors import is_an_echo, trouble_of
@@ -49,10 +49,13 @@ def ranks_of(run: Run) -> list[RankState]:
 
     mains = {rank: max(processes, key=standing, default=None) for rank, processes in sorted(claims.items())}
     largest = max(filter(None, mains.values()), key=lambda process: peaks[process.pid], default=None)
-    return [
+    states = [
         _state(run, rank, world, process, peaks, seen, _fate(run, process, len(mains) == 1, process is largest))
         for rank, process in mains.items()
     ]
+    if run.left_out and not run.left_out.doubt and len(states) == 2:
+        states[1:1] = [replace(states[-1], rank=rank) for rank in range(1, world - 1)]
+    return states
 
 
 def _peaks(run: Run) -> tuple[dict[int, int], dict[int, float]]:

@@ -15,7 +15,7 @@ from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.ledger.serving import serving_in
 from whyoom.ledger.trial import failed_operators, last_lines, offloaded_weights
 from whyoom.libraries.paths import GENERATED
-from whyoom.record.events import End, Framework, Layout, Notice, Said, Sample, Source, Stood, Unmodelled
+from whyoom.record.events import End, Framework, Layout, LeftOut, Notice, Said, Sample, Source, Stood, Unmodelled
 from whyoom.record.reader import Events, Recording
 from whyoom.record.terms import ALLOCATOR, ON_THE_HOST
 
@@ -42,6 +42,7 @@ class Run:
         for gpu in self.gpus if self.serving and self.serving.has_started else ():
             gpu.served_cache = self.serving.cache if self.serving else 0
         self.unmodelled = supervisor.last(Unmodelled) or Unmodelled()
+        self.left_out = supervisor.last(LeftOut)
         self.failed_operators = failed_operators(self.processes)
         self.crash = self.unmodelled.crash if self.end and self.end.exit_code != 0 else None
         has_crashed = self.crash is not None and self.crash.is_ours

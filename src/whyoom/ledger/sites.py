@@ -45,6 +45,10 @@ class Sites:
             self._places[site] = next(self.places(site), None)
         return self._places[site]
 
+    def users_files(self) -> set[str]:
+        files = {self._names.get(site.file, "") for site in self._sites.values()}
+        return {file for file in files if is_users(file, self._libraries)}
+
     def lines_behind(self, blocks: list[Block]) -> dict[tuple[str, int], int]:
         """For every line on these blocks' stacks, the bytes allocated beneath it."""
         lines: Counter[tuple[str, int]] = Counter()

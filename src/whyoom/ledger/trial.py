@@ -7,7 +7,19 @@ from whyoom.ledger.process import Process
 from whyoom.ledger.settings import settings_of
 from whyoom.ledger.sites import Place
 from whyoom.libraries.paths import is_users
-from whyoom.record.events import Framework, KernelError, Steered, Stood, Weights
+from whyoom.record.events import Doubt, Framework, KernelError, Steered, Stood, Weights
+
+# Why the first and the last rank cannot speak for those that were left out.
+DOUBTS: dict[Doubt, str] = {
+    "backend": "the job has a group that is not NCCL's",
+    "groups": "the job's groups cannot be made without them",
+    "messages": "single ranks exchange messages",
+    "failure": "the job failed or waited without them",
+    "cards": "the two do not keep to one card each",
+    "peaks": "the two have different peaks",
+    "batches": "the two have batches of different shapes",
+    "named": "the job's code singles out another rank",
+}
 
 
 class FailedOperator(NamedTuple):

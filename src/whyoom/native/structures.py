@@ -4,7 +4,7 @@ from ctypes import Structure, c_char, c_int64, c_uint16, c_uint32, c_uint64
 
 NAME_BYTES, MOST_UNANSWERED = 96, 8
 ESTIMATED = ("cudnn", "cudnn-layers", "cufft", "cusolver", "cusparse", "driver-pool")
-CARD_FILE_BYTES = 128 << 10  # with room for the accounts that follow its head
+CARD_FILE_BYTES = 320 << 10  # with room for the accounts that follow its head
 
 
 def _fields(kind: type, *names: str) -> list[tuple[str, type]]:

@@ -176,6 +176,16 @@ class Unmodelled(Event):
     estimates: dict[str, tuple[Natural, Natural]] = {}
 
 
+Doubt = Literal["backend", "groups", "messages", "failure", "cards", "peaks", "batches", "named"]
+
+
+class LeftOut(Event):
+    """Only the first and the last of a trial's ranks ran. With a `doubt`, they cannot speak for the others."""
+
+    world: Annotated[int, Meta(ge=3, le=1024)]
+    doubt: Doubt | None = None
+
+
 class Stood(Event):
     """Where a Python process of a trial was as it was stopped, or crashed: files and lines, the innermost first."""
 
@@ -791,6 +801,7 @@ AnyEvent = (
     | Sample
     | End
     | Said
+    | LeftOut
     | Source
     | Name
     | Site

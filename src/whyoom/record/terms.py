@@ -71,3 +71,8 @@ def keeps_the_last_batch(
     if ranks > 1:  # the last batch is filled up with samples from the start
         return left == 0
     return not is_a_mean or left % piece == 0
+
+
+# Virtual cards beyond what PyTorch can drive in one machine are dealt out to several.
+MOST_IN_ONE_MACHINE, CARDS_IN_A_MACHINE = 16, 8
+LEFT_OUT_SUFFIX = ".left-out"  # after the name of the cards' accounts: some rank was not run

@@ -3,11 +3,13 @@
 import ctypes
 import os
 from pathlib import Path
+from typing import get_args
 
 from whyoom import native
 from whyoom.base.errors import WhyoomError
 from whyoom.native.structures import CARD_FILE_BYTES, ESTIMATED, CardFileHead
-from whyoom.record.events import Crash, Unmodelled, VirtualCard
+from whyoom.record.events import Crash, Doubt, LeftOut, Unmodelled, VirtualCard
+from whyoom.record.terms import LEFT_OUT_SUFFIX
 
 LIBRARY = Path(native.FOLDER, "libwhyoom_card.so")
 _STANDS_IN_FOR = ("libcuda.so.1", "libcuda.so", "libcudart.so", "libnvidia-ml.so.1", "libnvidia-ml.so")
@@ -20,6 +22,7 @@ class VirtualCards:
         if not LIBRARY.exists():
             raise WhyoomError("--gpu needs whyoom's native part; install a C compiler, and then whyoom again")
         self.folder, self._file, known = folder, folder / "accounts", card.kind
+        self._count = card.count
         head = CardFileHead(known.product.encode(), card.total, card.context, card.count, bottomless=bottomless)
         (head.major, head.minor), head.multiprocessors = known.capability, known.multiprocessors
         head.clock_mhz, head.memory_clock_mhz, head.lean = known.clock_mhz, known.memory_clock_mhz, lean
@@ -33,11 +36,19 @@ class VirtualCards:
         return LIBRARY
 
     def environment(self, variables: dict[str, str]) -> dict[str, str]:
-        variables = {**variables, **_STEERING, "WHYOOM_CARD": str(self._file)}
+        variables = {**variables, **_STEERING, "WHYOOM_CARD": str(self._file), "WHYOOM_CARDS": str(self._count)}
         variables.pop("CUDA_VISIBLE_DEVICES", None)  # it was meant for the machine's real cards
         variables["LD_LIBRARY_PATH"] = ":".join(filter(None, (str(self.folder), variables.get("LD_LIBRARY_PATH"))))
         variables["LD_PRELOAD"] = ":".join(filter(None, (variables.get("LD_PRELOAD"), f"{self.folder}/libcuda.so.1")))
         return variables
+
+    def asks_for_all_ranks(self) -> Doubt | None:
+        """The reason of a rank that has come to need one of those that were left out."""
+        return next((each for each in get_args(Doubt) if Path(f"{self._file}.needs-all-ranks.{each}").exists()), None)
+
+    def left_out(self) -> LeftOut | None:
+        was_any = Path(f"{self._file}{LEFT_OUT_SUFFIX}").exists()
+        return LeftOut(self._count, self.asks_for_all_ranks()) if was_any else None
 
     def unmodelled(self) -> Unmodelled:
         head = CardFileHead.from_buffer_copy(self._file.read_bytes())

@@ -62,6 +62,8 @@ class Enclosure(Surroundings):
             variables = {**variables, "WHYOOM_GENERATE_AT_MOST": spec.generates_at_most}
         if spec.traced and spec.bottomless:
             variables = {**variables, "WHYOOM_TRACE": "1"}
+        if spec.outer_ranks_only:
+            variables = {**variables, "WHYOOM_OUTER_RANKS_ONLY": "1"}
         if spec.eager:
             variables = {**variables, "TORCH_COMPILE_DISABLE": "1"}
         return self.sandbox.environment(self._cards.environment(variables))
@@ -74,6 +76,8 @@ class Enclosure(Surroundings):
             self.sandbox.gatekeeper.start()
 
     def has_stalled(self, tree: Tree) -> bool:
+        if self._spec.outer_ranks_only and self._cards and self._cards.asks_for_all_ranks():
+            tree.send(signal.SIGKILL)  # any other signal would have its launcher print a traceback
         return self._cards is not None and self._standstill.is_reached(tree.processes)
 
     def before_stopping(self, tree: Tree) -> None:
@@ -84,6 +88,8 @@ class Enclosure(Surroundings):
         tree.send(signal.SIGKILL)  # a trial leaves nothing behind, and its sandbox is about to go
         if self._cards:
             recorder.write(self._cards.unmodelled(), "head")
+            if left_out := self._cards.left_out():
+                recorder.write(left_out, "head")
             for stood in standstill.answers(self._cards.folder):
                 recorder.write(stood, "head")
 

@@ -1,6 +1,7 @@
 """Runs a job to its end: as it is, or as a trial. Every verb's trials are run here, and so get the same verdict."""
 
 import contextlib
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,11 +11,14 @@ from whyoom.base.errors import WhyoomError
 from whyoom.base.redaction import redact_message
 from whyoom.importers.text import shortage_in
 from whyoom.ledger.run import Run
+from whyoom.ledger.trial import DOUBTS
 from whyoom.observe.supervisor import folder, launch, procfs
 from whyoom.observe.supervisor.supervise import Supervised, Supervisor
-from whyoom.record.events import Said
+from whyoom.record.events import LeftOut, Said
 from whyoom.record.reader import LEAN, NEED, Recording
-from whyoom.trial import reads
+from whyoom.record.terms import MOST_IN_ONE_MACHINE
+from whyoom.record.writer import Writer
+from whyoom.trial import left_out, reads
 from whyoom.trial.enclosure import STDERR, STDOUT, Enclosure
 from whyoom.trial.sandbox.choice import Mechanism
 from whyoom.trial.scratch import Scratch, check_room
@@ -62,7 +66,7 @@ def supervise(supervisor: Supervisor, meanwhile: Callable[[], object] = bool) ->
 
 def run_trial(spec: Spec, out: Path | None, tell: Callable[[str], object], inspect: Inspector | None = None) -> Trial:
     """A failure shows only where a virtual card ended, so the job then runs again on one that refuses nothing."""
-    trial = run_once(spec, out, inspect)
+    trial, spec = _run_enough_ranks(spec, out, tell, inspect)
     try:
         first = Run(trial.job.read()) if spec.card and not trial.job.interrupted_by else None
     except Exception:  # its caller comes upon the same, and knows what the job's status is worth
@@ -77,14 +81,39 @@ def run_trial(spec: Spec, out: Path | None, tell: Callable[[str], object], inspe
     again = silently(spec, first)
     try:
         tell("it does not fit; running it once more, silently, to measure what it needs")
-        further = run_once(replace(again, bottomless=True), first.folder / NEED).job
+        further = _run_enough_ranks(replace(again, bottomless=True), first.folder / NEED, tell)[0].job
         if not further.interrupted_by and _may_fit_without_workspaces(Run(trial.job.read())):
             tell("it may fit without the workspaces of its convolutions; trying that too")
-            further = run_once(replace(again, lean=True), first.folder / LEAN).job
+            further = _run_enough_ranks(replace(again, lean=True), first.folder / LEAN, tell)[0].job
         trial.job.interrupted_by = further.interrupted_by
     except WhyoomError as error:
         tell(str(error))
     return trial
+
+
+def _run_enough_ranks(
+    spec: Spec, out: Path | None, tell: Callable[[str], object], inspect: Inspector | None = None
+) -> tuple[Trial, Spec]:
+    """The first and the last, and then all if those two leave a doubt. Also gives the spec for any further run."""
+    trial = run_once(replace(spec, outer_ranks_only=left_out.is_worth_trying(spec)), out, inspect)
+    run = Run(trial.job.read()) if left_out.is_worth_trying(spec) and not trial.job.interrupted_by else None
+    if run is None or run.left_out is None:
+        return trial, spec
+    world = run.left_out.world
+    doubt = run.left_out.doubt or left_out.doubt_of(run, world)
+    if doubt is None:
+        return trial, spec
+    if world > MOST_IN_ONE_MACHINE:
+        if (run.peak.total if run.peak else 0) * world / 2 > spare_host(run):
+            Writer(run.folder).write(LeftOut(world, doubt), "head")
+            return trial, spec
+        spec = replace(spec, options=replace(spec.options, limit=spec.options.limit or spare_host(run)))
+    tell(f"ranks 0 and {world - 1} cannot stand for the others, as {DOUBTS[doubt]}; running all {world}")
+    shutil.rmtree(run.folder)
+    with contextlib.suppress(OSError):
+        trial.job.folders.recording.rmdir()
+    spec = replace(spec, all_ranks=True)
+    return run_once(spec, out, inspect), spec
 
 
 def silently(spec: Spec, first: Run) -> Spec:

@@ -27,6 +27,8 @@ class Spec:
     lean: bool = False  # each convolution gets its plan with the least workspace
     generates_at_most: str = ""  # `prompts=N` or `tokens=N`, in each call of Transformers' `generate`
     traced: bool = False  # where the card refuses nothing, the probe traces the job for `whyoom fit`
+    all_ranks: bool = False  # none is left out, however many there are
+    outer_ranks_only: bool = False  # under torchrun, only the first and the last run
     eager: bool = False  # `torch.compile` does nothing, so that the trace sees each module
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from whyoom.base.cards import MOST_CARDS, SUGGESTED
+from whyoom.base.cards import SUGGESTED
 from whyoom.experiments.fit.basis import Basis, Setup
 from whyoom.experiments.fit.candidate import Candidate
 from whyoom.experiments.fit.lab import Lab
 from whyoom.experiments.fit.planner import Planner
 from whyoom.record.events import VirtualCard
+from whyoom.record.terms import MOST_IN_ONE_MACHINE
 
 MOST_TRIED = 2
 LARGER = 1.1
@@ -39,7 +40,7 @@ def on_more_cards(lab: Lab, basis: Basis, may_change_results: bool) -> Candidate
     """For a job that already uses several. One that uses a single card would have to be rewritten."""
     card, command = basis.setup
     least = basis.least
-    while card.count > 1 and len(basis.run.gpus) > 1 and 2 * card.count <= MOST_CARDS:
+    while card.count > 1 and len(basis.run.gpus) > 1 and 2 * card.count <= MOST_IN_ONE_MACHINE:
         card, command = structs.replace(card, count=2 * card.count), _for_twice_the_cards(command)
         spread = lab.trace_on(Setup(card, command), [step.change for step in basis.steps], f"{card.count} cards")
         if spread is None or spread.least > least * SHARED_OUT:

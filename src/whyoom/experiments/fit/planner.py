@@ -36,8 +36,8 @@ class Planner:
         self.basis, self._lab = basis, lab
         total = basis.setup.card.total
         self._slack = max(LEAST_GAPS, int(total * GAPS)) + int(total * WORKSPACES) * basis.run.unmodelled.convolved
-        own = basis.run.peak.total if basis.run.peak else 0
-        host = max(0, lab.host - own) // max(1, len(basis.traces))
+        own, left_out = basis.run.peak.total if basis.run.peak else 0, basis.run.left_out
+        host = max(0, lab.host - own) // max(1, len(basis.traces), left_out.world if left_out else 0)
         self._limits = Limits(basis.room - self._slack - basis.untraced, host, may_change_results)
         self._late: set[Key] = set()
         self._cheapest: dict[Limits, Choice | None] = {}

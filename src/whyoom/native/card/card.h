@@ -15,7 +15,7 @@
 
 /* The runtime and the driver number these errors alike. */
 enum { SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE = 100, INVALID_DEVICE, NOT_FOUND = 500, NOT_SUPPORTED = 801 };
-enum { CUDA_VERSION = 13000, MOST_DEVICES = 16, MOST_ACCOUNTS = 512, MOST_UNANSWERED = 8, NAME_BYTES = 96 };
+enum { CUDA_VERSION = 13000, MOST_DEVICES = 64, MOST_ACCOUNTS = 512, MOST_UNANSWERED = 8, NAME_BYTES = 96 };
 
 /* The driver hands out memory in pages of this size. */
 #define GRANULE ((uint64_t)2 << 20)

@@ -37,7 +37,7 @@ static bool travels(size_t count, enum type type) { return count <= (type < FLOA
 
 static int send_to(struct communicator *communicator, int peer, uint64_t address, size_t count, enum type type)
 {
-    if (!travels(count, type))
+    if (!travels(count, type) || rank_is_left_out(communicator, peer))
         return SUCCESS;
     size_t size = count * item_bytes[type];
     struct message *message = malloc(sizeof *message + size);
@@ -77,21 +77,34 @@ static void deliver(uint64_t address, const struct message *message, size_t size
         whyoom_card_write(address, size, message->bytes, size, message->state & VALUES_DOUBT);
 }
 
-static bool receive_into(const struct transfer *transfer, struct message *total, struct message *part, size_t size)
+static bool fetch(struct communicator *own, int peer, struct message *message, size_t size)
 {
+    size_t got;
+    if (!mail_receive(own, peer, message, sizeof *message + size, &got))
+        return false;
+    if (got != sizeof *message + size)
+        message->state = VALUES_MISSING;
+    return true;
+}
+
+/* `twin` has room for a message that stands for those of the ranks that are left out, or is null. */
+static bool receive_into(const struct transfer *transfer, struct message *total, struct message *part, struct message *twin, size_t size)
+{
+    struct communicator *own = transfer->communicator;
     bool reduces = transfer->reduction != NO_REDUCTION;
+    if (twin && !fetch(own, rank_standing_in(own), twin, size))
+        return false;
     for (int peer = transfer->first; peer <= transfer->last; peer++) {
         struct message *message = reduces && peer == transfer->first ? total : part;
-        size_t got;
-        if (!mail_receive(transfer->communicator, peer, message, sizeof *message + size, &got))
+        if (twin && (peer == rank_standing_in(own) || rank_is_left_out(own, peer)))
+            memcpy(message, twin, sizeof *message + size);
+        else if (!fetch(own, peer, message, size))
             return false;
-        if (got != sizeof *message + size)
-            message->state = VALUES_MISSING;
         if (!reduces)
             deliver(transfer->address + (size_t)(peer - transfer->first) * size, part, size);
         if (!reduces || message == total)
             continue;
-        int divisor = transfer->reduction == AVERAGE && peer == transfer->last ? transfer->communicator->size : 1;
+        int divisor = transfer->reduction == AVERAGE && peer == transfer->last ? own->size : 1;
         if ((total->state | part->state) & VALUES_MISSING || !combine(total->bytes, part->bytes, transfer->count, transfer->type, transfer->reduction, divisor))
             total->state = VALUES_MISSING;
         else if ((part->state & VALUES_DOUBT) > (total->state & VALUES_DOUBT))
@@ -111,8 +124,10 @@ static int receive(const struct transfer *transfer)
         return SUCCESS;
     }
     struct message *total = malloc(sizeof *total + size), *part = malloc(sizeof *part + size);
-    bool received = total && part && receive_into(transfer, total, part, size);
-    free(total), free(part);
+    bool needs_a_twin = ranks_are_left_out() && transfer->last > transfer->first;
+    struct message *twin = needs_a_twin ? malloc(sizeof *twin + size) : NULL;
+    bool received = total && part && (twin || !needs_a_twin) && receive_into(transfer, total, part, twin, size);
+    free(total), free(part), free(twin);
     return received ? SUCCESS : NCCL_SYSTEM_ERROR;
 }
 
@@ -166,6 +181,13 @@ static int collective(struct communicator *own, uint64_t from, uint64_t to, size
     for (int peer = 0; peer < own->size; peer++)
         if (connect_for(own, pattern, peer))
             return NCCL_CUDA_ERROR;
+    bool lacks_sender = pattern.sender != EVERYONE && rank_is_left_out(own, pattern.sender);
+    bool lacks_receiver = pattern.receiver != EVERYONE && rank_is_left_out(own, pattern.receiver);
+    bool is_between_two = pattern.sender != EVERYONE && pattern.receiver != EVERYONE;
+    if ((lacks_sender || lacks_receiver) && (is_between_two || !rank_is_alone(own)))
+        whyoom_card_need_all_ranks("messages");
+    if (lacks_sender) /* the first of a smaller group, whose like the job's first rank is */
+        return SUCCESS;
     for (int peer = 0; from && peer < own->size && (pattern.sender == EVERYONE || pattern.sender == own->rank); peer++) {
         uint64_t part = from + (pattern.is_split ? (size_t)peer * count * item_bytes[type] : 0);
         if ((pattern.receiver == EVERYONE || pattern.receiver == peer) && send_to(own, peer, part, count, type))

@@ -85,24 +85,34 @@ EXPORT int ncclCommInitAll(struct communicator **made, int size, const int *devi
     return error;
 }
 
+static bool find_place(struct communicator *parent, int colour, int key, struct place *place)
+{
+    int own[] = {colour, key}, theirs[2];
+    size_t got;
+    for (int peer = 0; peer < parent->size; peer++)
+        if (!mail_send(parent, peer, own, sizeof own))
+            return false;
+    for (int peer = 0; peer < parent->size; peer++) {
+        if (!mail_receive(parent, peer, theirs, sizeof theirs, &got))
+            return false;
+        place->size += theirs[0] == colour;
+        place->rank += theirs[0] == colour && (theirs[1] < key || (theirs[1] == key && peer < parent->rank));
+    }
+    return true;
+}
+
 EXPORT int ncclCommSplit(struct communicator *parent, int colour, int key, struct communicator **made)
 {
     enum { NO_COLOUR = -1 };
     const uint64_t odd = 0x9e3779b97f4a7c15; /* spreads the ids of children apart */
-    int own[] = {colour, key}, theirs[2], size = 0, rank = 0;
-    size_t got;
-    for (int peer = 0; peer < parent->size; peer++)
-        if (!mail_send(parent, peer, own, sizeof own))
-            return NCCL_SYSTEM_ERROR;
-    for (int peer = 0; peer < parent->size; peer++) {
-        if (!mail_receive(parent, peer, theirs, sizeof theirs, &got))
-            return NCCL_SYSTEM_ERROR;
-        size += theirs[0] == colour;
-        rank += theirs[0] == colour && (theirs[1] < key || (theirs[1] == key && peer < parent->rank));
-    }
+    struct place place = {0};
+    if (!ranks_are_left_out() && !find_place(parent, colour, key, &place))
+        return NCCL_SYSTEM_ERROR;
+    if (ranks_are_left_out() && colour != NO_COLOUR)
+        place = ranks_after_split();
     uint64_t id = (parent->id * odd + ++parent->splits) * odd + (uint64_t)colour;
     *made = NULL;
-    return colour == NO_COLOUR ? SUCCESS : create(made, id, size, rank, parent->device);
+    return colour == NO_COLOUR ? SUCCESS : create(made, id, place.size, place.rank, parent->device);
 }
 
 /* The communicator itself stays, since a watchdog thread may still ask after it. */

@@ -19,6 +19,16 @@ struct communicator {
 
 int nccl_connect(struct communicator *communicator, int peer, enum link link);
 
+/* left_out.c */
+struct place {
+    int rank, size;
+};
+bool ranks_are_left_out(void), rank_is_alone(const struct communicator *own);
+bool rank_is_left_out(const struct communicator *own, int peer);
+int rank_standing_in(const struct communicator *own);
+struct place ranks_after_split(void);
+EXPORT void whyoom_card_need_all_ranks(const char *reason); /* which never returns */
+
 /* mail.c: a message is a file beside the accounts. Sending never waits, and receiving does. */
 bool mail_send(struct communicator *communicator, int to, const void *bytes, size_t size);
 bool mail_receive(struct communicator *communicator, int from, void *bytes, size_t room, size_t *size);

@@ -63,7 +63,7 @@ struct purpose {
     bool is_adopted; /* older than the visit, so its site is unknown */
 };
 
-enum { MOST_DEVICES = 16 };
+enum { MOST_DEVICES = 64 };
 
 /* One GPU's allocated bytes: now, and since the probe last reset them. */
 struct device_counts {

@@ -181,6 +181,12 @@ def _of_a_trial(run: Run) -> Iterator[str]:
     yield from _of_the_second_run(run)
     if run.gpus:
         yield "A virtual card runs no kernels, so the losses and scores that the job printed are placeholders."
+    if run.left_out and not run.left_out.doubt:
+        last = run.left_out.world - 1
+        yield (
+            f"Only ranks 0 and {last} ran, and the others are taken to be like rank {last}. "
+            "The host's figures are of those two. `--all-ranks` runs each."
+        )
     yield from estimate_notes(run)
     if run.ending.ran_out_of == "host" and run.phases <= {"load"}:
         yield (

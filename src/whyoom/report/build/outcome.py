@@ -4,7 +4,7 @@ from whyoom.base.units import counted, format_size
 from whyoom.ledger.ending import SIGKILL, signal_name
 from whyoom.ledger.moment import Moment
 from whyoom.ledger.run import Run
-from whyoom.ledger.trial import never_trained, read_lost_indices
+from whyoom.ledger.trial import DOUBTS, never_trained, read_lost_indices
 from whyoom.record.shows import Shows
 from whyoom.report.build.margin import is_resized
 from whyoom.report.build.notes import card_failure, malloc_keeps_much
@@ -24,6 +24,9 @@ def _trial(run: Run, prediction: Prediction) -> str:
     cards = f"{prediction.count} × {prediction.card}" if prediction.count > 1 else prediction.card
     if run.launch.card and is_resized(run.launch.card):
         cards += f" with {format_size(run.launch.card.total)}"
+    if run.left_out and run.left_out.doubt and prediction.fits is not False:
+        reason = f"two ranks cannot stand for all, as {DOUBTS[run.left_out.doubt]}"
+        return f"No prediction: {reason}. This machine has no room for {run.left_out.world}; try fewer cards."
     if run.card_failed:
         return f"No prediction: {card_failure(run)}. That is a gap in whyoom, and says nothing of the job."
     if run.failed_by_workspaces:
@@ -152,7 +155,7 @@ def clean_bill(run: Run) -> str:
     """What may be said of a run without findings. A job that was not looked into gets no clean bill."""
     if run.moment is None or run.cut_off_by or not any(process.looks for process in run.processes):
         return ""
-    if run.launch.card and (run.ending.status == "failed" or run.card_failed):
+    if run.launch.card and (run.ending.status == "failed" or run.card_failed or (run.left_out and run.left_out.doubt)):
         return ""
     if run.ending.ran_out_of:
         return " No known cause fits the evidence."

@@ -79,7 +79,7 @@ def _measure(run: Run) -> Prediction | None:
 
 
 def is_representative(trial: Run) -> bool:
-    if "values" in trial.unseen:
+    if "values" in trial.unseen or (trial.left_out and trial.left_out.doubt):
         return False
     return not read_lost_indices(trial.processes) and not never_trained(trial.processes)
 

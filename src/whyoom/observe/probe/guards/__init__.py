@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import hub, inductor, kernels, only_reading, shorter, trackers, weights, whereabouts
+from . import hub, inductor, kernels, left_out, only_reading, shorter, trackers, weights, whereabouts
 from .imports import AfterImport
 
 
@@ -18,7 +18,7 @@ def install() -> None:
     if "WHYOOM_ONLINE" in os.environ:  # otherwise the sandbox lets nothing out
         changes.update(only_reading.CHANGES)
     if weights.FOLDER in os.environ:
-        changes.update({**weights.CHANGES, **kernels.CHANGES, **inductor.CHANGES})
+        changes.update({**weights.CHANGES, **kernels.CHANGES, **inductor.CHANGES, **left_out.take_a_place()})
         whereabouts.answer_when_asked()
     if shorter.VARIABLE in os.environ:
         changes.update(shorter.CHANGES)

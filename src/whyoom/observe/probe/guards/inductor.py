@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 
 # With any of these settings, Inductor times its kernels in order to choose among them, or reads their binaries.
 _NEEDING_KERNELS = (
-    *("max_autotune", "max_autotune_gemm", "benchmark_fusion", "benchmark_kernel", "combo_kernels", "cpp_wrapper"),
-    *("triton.multi_kernel", "triton.autotune_at_compile_time", "triton.store_cubin"),
+    "max_autotune",
+    "max_autotune_gemm",
+    "benchmark_fusion",
+    "benchmark_kernel",
+    "combo_kernels",
+    "cpp_wrapper",
 )
+_OF_TRITON = ("multi_kernel", "autotune_at_compile_time", "store_cubin")
 _DEVICE_POINTER = 3  # an attribute of an address, in CUDA's driver
 
 
@@ -37,10 +42,8 @@ class _UnbuiltKernel:
 
 def _needs_kernels() -> bool:
     config = sys.modules["torch._inductor.config"]
-    return any(
-        functools.reduce(lambda part, name: getattr(part, name, None), setting.split("."), config)
-        for setting in _NEEDING_KERNELS
-    )
+    asked = [(config, name) for name in _NEEDING_KERNELS] + [(config.triton, name) for name in _OF_TRITON]
+    return any(getattr(section, name, None) for section, name in asked)
 
 
 def _in_inductor(module: Any) -> None:
