@@ -9,6 +9,8 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 NATIVE = "src/whyoom/native"
+# Without a compiler the rest still installs, and says what is missing. A wheel that is built for others must be whole.
+IS_OPTIONAL = not os.environ.get("WHYOOM_REQUIRE_NATIVE")
 
 
 def library(name: str, folder: str, *link_arguments: str) -> Extension:
@@ -19,7 +21,7 @@ def library(name: str, folder: str, *link_arguments: str) -> Extension:
         libraries=["dl", "pthread"],
         extra_compile_args=["-O2", "-std=gnu11", "-fvisibility=hidden", "-fno-builtin-malloc", "-fno-builtin-free"],
         extra_link_args=list(link_arguments),
-        optional=True,  # without a compiler the rest still installs, and says what is missing
+        optional=IS_OPTIONAL,
     )
 
 

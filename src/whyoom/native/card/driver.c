@@ -1,9 +1,11 @@
 /* The driver's interface: contexts, modules, and the memory calls behind expandable segments. */
 #include "card.h"
 
+#include <linux/memfd.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static int checked(int device) { return card_of(device) < 0 ? INVALID_DEVICE : SUCCESS; }
 
@@ -95,7 +97,7 @@ EXPORT int cuMemExportToShareableHandle(int *file, SKIP_1(pages), int type)
     enum { FILE_DESCRIPTOR = 1 };
     if (type != FILE_DESCRIPTOR)
         return unanswered("cuMemExportToShareableHandle");
-    return (*file = memfd_create("whyoom", MFD_CLOEXEC)) < 0 ? OUT_OF_MEMORY : SUCCESS;
+    return (*file = (int)syscall(SYS_memfd_create, "whyoom", MFD_CLOEXEC)) < 0 ? OUT_OF_MEMORY : SUCCESS;
 }
 
 EXPORT int cuMemImportFromShareableHandle(struct pages **handle) { return (*handle = calloc(1, sizeof **handle)) ? SUCCESS : OUT_OF_MEMORY; }

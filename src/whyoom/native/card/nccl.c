@@ -2,7 +2,8 @@
 #include "nccl.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -69,7 +70,7 @@ struct id {
 EXPORT int ncclGetUniqueId(struct id *id)
 {
     *id = (struct id){0};
-    return getrandom(&id->number, sizeof id->number, 0) < 0 ? NCCL_SYSTEM_ERROR : SUCCESS;
+    return syscall(SYS_getrandom, &id->number, sizeof id->number, 0) < 0 ? NCCL_SYSTEM_ERROR : SUCCESS;
 }
 
 EXPORT int ncclCommInitRank(struct communicator **made, int size, struct id id, int rank) { return create(made, id.number, size, rank, current_device); }
