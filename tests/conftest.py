@@ -21,6 +21,7 @@ _ON_EITHER += (
     "test_online",
     "test_cgroup",
     "test_stderr",
+    "test_completion",
 )
 
 

@@ -5,6 +5,7 @@ from bench import WHYOOM
 
 from whyoom.base.errors import WhyoomError
 from whyoom.base.units import format_size, parse_duration, parse_size
+from whyoom.cli import VERBS
 
 JOB = ["touch", "started"]
 
@@ -55,9 +56,17 @@ def test_explain_refuses_what_is_no_recording(bench, path, said):
 @pytest.mark.parametrize("separator", [[], ["--"]])
 def test_options_after_the_command_are_the_jobs(bench, separator):
     script = bench.script("import sys; print(sys.argv[1:])")
-    result = bench.run(*separator, script, "--limit", "x", "--help", "--", "a b")
+    result = bench.run(*separator, script, "--limit", "x", "-h", "--help", "--", "a b")
 
-    assert result.stdout == "['--limit', 'x', '--help', '--', 'a b']\n"
+    assert result.stdout == "['--limit', 'x', '-h', '--help', '--', 'a b']\n"
+
+
+@pytest.mark.parametrize("verb", [[], *([name] for name in VERBS)], ids=" ".join)
+def test_h_is_short_for_help(bench, verb):
+    result = bench.bare(*WHYOOM, *verb, "-h")
+
+    assert result.status == 0
+    assert result.stdout.startswith(" ".join(["Usage: whyoom", *verb, "[OPTIONS]"]))
 
 
 def test_the_default_folder_is_new_each_time_and_ignores_itself(bench):

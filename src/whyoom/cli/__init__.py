@@ -8,6 +8,7 @@ import typer
 
 from whyoom import __version__
 from whyoom.base.errors import CannotStart, describe
+from whyoom.cli import completion
 from whyoom.cli.output import complain
 from whyoom.observe.supervisor import inherited
 
@@ -31,19 +32,26 @@ def _whyoom(
 
 def _app(first_argument: str) -> typer.Typer:
     """Only the verb that is asked for is loaded, so that a pasted message does not wait for the rest."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     app.callback()(_whyoom)
     for name in (first_argument,) if first_argument in VERBS else VERBS:
         verb = getattr(import_module(f"whyoom.cli.{name}"), name)
         if name in _WITH_A_COMMAND:
-            app.command(context_settings={"allow_interspersed_args": False}, options_metavar="[OPTIONS] [--]")(verb)
+            settings = {"allow_interspersed_args": False}
+            app.command(cls=completion.VerbWithACommand, context_settings=settings, options_metavar="[OPTIONS] [--]")(
+                verb
+            )
         else:
             app.command()(verb)
     return app
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:] or ["--help"]
+    arguments = sys.argv[1:] or completion.words_so_far() or ["--help"]
     failed = OWN_ERROR_IN_RUN if arguments[0] == "run" else BAD_INPUT
     inherited.restore_locale()
     try:

@@ -13,7 +13,15 @@ from whyoom.report import reference
 from whyoom.report.terminal import write
 
 
-def causes(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="As a finding names it.")] = None) -> None:
+def _names() -> list[str]:
+    return [entry.name for entry in catalogue()]
+
+
+def causes(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="As a finding names it.", autocompletion=_names)
+    ] = None,
+) -> None:
     """List the causes that whyoom knows, or explain one."""
     entries = {entry.name: entry for entry in catalogue()}
     if name is not None and name not in entries:

@@ -10,6 +10,7 @@ from whyoom.base.card_names import card_named, split_count
 from whyoom.base.cards import CARDS
 from whyoom.base.errors import WhyoomError
 from whyoom.base.units import MIB, format_size, parse_duration, parse_size
+from whyoom.cli.completion import one_of
 from whyoom.observe.remedies import REMEDIES
 from whyoom.record import card_file
 from whyoom.record.events import VirtualCard
@@ -25,13 +26,21 @@ DurationOption = Annotated[
     str | None, typer.Option("--for", metavar="DURATION", help="Stop it after that long, as in 90s. A trial gets 2m.")
 ]
 RemedyOption = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help=f"Apply a remedy: {', '.join(REMEDIES)}; or none. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"Apply a remedy: {', '.join(REMEDIES)}; or none. Repeatable.",
+        autocompletion=one_of([*REMEDIES, "none"]),
+    ),
 ]
 SandboxOption = Annotated[Mechanism | None, typer.Option(help="How your files are kept from a trial. [default: auto]")]
 OnlineOption = Annotated[bool, typer.Option("--online", help="Let a trial read from the network.")]
 AllRanksOption = Annotated[bool, typer.Option("--all-ranks", help="On many virtual cards, leave no rank out.")]
 GpuOption = Annotated[
-    str | None, typer.Option(metavar="CARD[:COUNT]", help="Use virtual cards: 4090, h100:8, a card's file, ...")
+    str | None,
+    typer.Option(
+        metavar="CARD[:COUNT]", help="Use virtual cards: 4090, h100:8, a card's file, ...", autocompletion=one_of(CARDS)
+    ),
 ]
 GpuMemoryOption = Annotated[str | None, typer.Option(metavar="SIZE", help="Give the virtual card another capacity.")]
 
