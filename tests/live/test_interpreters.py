@@ -13,6 +13,22 @@ def holders(result):
     return {holder["held_by"]: holder for holder in result.report["holders"]}
 
 
+def test_every_file_that_a_job_may_load_compiles(bench, python):
+    """Most of them only load beside a framework, which the other tests here do without."""
+    package = ROOT / "src" / "whyoom"
+    shared = ("__init__.py", "api/phases.py", "libraries/paths.py", "native/words.py", "experiments/card/jobs.py")
+    of_the_record = [f"record/{name}.py" for name in ("edits", "journal", "settings", "terms")]
+    files = [*(package / "observe" / "probe").rglob("*.py"), *(package / name for name in (*shared, *of_the_record))]
+    script = bench.script("""
+        import pathlib, sys
+
+        print(len([compile(pathlib.Path(name).read_bytes(), name, "exec") for name in sys.argv[1:]]))
+    """)
+    result = bench.bare(python, "-Werror", script, *files)
+
+    assert (result.stderr, result.stdout) == ("", f"{len(files)}\n")
+
+
 def test_holders_are_named_through_every_kind_of_reference(bench, python):
     script = bench.script(
         """
@@ -222,6 +238,18 @@ def test_what_a_signal_handler_raises_reaches_the_job(bench, python, handler):
     result = bench.run(python, script)
 
     assert result.status == 0, result.stderr
+
+
+def test_memory_may_rise_while_the_interpreter_ends(bench, python):
+    script = bench.script("""
+        import atexit, numpy
+
+        atexit.register(lambda: print(len([numpy.ones(1 << 22) for _ in range(10)])))
+    """)
+    result = bench.run(python, script)
+
+    assert (result.status, result.stdout) == (0, "10\n"), result.stderr
+    assert "SystemError" not in result.stderr
 
 
 def test_a_subinterpreter_is_left_alone(bench, python):

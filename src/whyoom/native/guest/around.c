@@ -19,7 +19,7 @@ static PyObject *call_unseen(PyObject *callback, PyObject *first, PyObject *seco
     }
     is_inside = was_inside;
     if (owes_rise && !is_inside)
-        owes_rise = Py_AddPendingCall(run_rise_callback, NULL);
+        owes_rise = pending_add(run_rise_callback);
     return result;
 }
 

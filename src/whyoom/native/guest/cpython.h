@@ -112,6 +112,7 @@ void *PyInterpreterState_Main(void), *PyInterpreterState_ThreadHead(void *);
 /* Null in versions that lack them. */
 __attribute__((weak)) void PyThreadState_EnterTracing(void *), PyThreadState_LeaveTracing(void *);
 __attribute__((weak)) int _PyOS_IsMainThread(void);
+__attribute__((weak)) PyObject *PyFrame_GetCode(PyObject *);
 __attribute__((weak)) void PyFunction_SetVectorcall(PyObject *, vectorcallfunc);
 #pragma GCC visibility pop
 

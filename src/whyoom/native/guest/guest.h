@@ -37,6 +37,8 @@ static inline bool in_main_interpreter(void)
     return ((PyThreadState *)PyThreadState_Get())->interpreter == PyInterpreterState_Main();
 }
 
+int pending_add(int (*function)(void *)); /* as Py_AddPendingCall, and safe while the interpreter ends */
+
 bool signals_hold(void); /* returns whether this is the thread that runs handlers, and so must release them */
 void signals_release(void);
 int signals_catch_up(void); /* runs the handlers that have waited; -1 if there is an exception */

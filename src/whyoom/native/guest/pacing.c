@@ -48,7 +48,7 @@ static int run_collection(void *unused UNUSED)
 static void after_allocation(void)
 {
     if (!requested && tap->is_collection_due() && Py_IsInitialized())
-        requested = !Py_AddPendingCall(run_collection, NULL);
+        requested = !pending_add(run_collection);
 }
 
 static bool in_finalizer(void) { return false; }

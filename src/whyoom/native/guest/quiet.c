@@ -145,7 +145,7 @@ int run_rise_callback(void *unused UNUSED)
 static void request_rise_callback(void)
 {
     if (Py_IsInitialized())
-        Py_AddPendingCall(run_rise_callback, NULL);
+        pending_add(run_rise_callback);
 }
 
 PyObject *guest_on_rise(PyObject *self UNUSED, PyObject *callback)

@@ -28,7 +28,7 @@ int signals_catch_up(void)
 {
     if (!PyErr_Occurred())
         return Py_MakePendingCalls();
-    Py_AddPendingCall(run_handlers, NULL);
+    pending_add(run_handlers);
     return -1;
 }
 
