@@ -3,6 +3,8 @@ import re
 import pytest
 from bench import ROOT
 
+import whyoom
+
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
@@ -19,3 +21,11 @@ def test_every_link_and_path_leads_somewhere(page):
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
     assert [path for path in re.findall(r"`(tests/[a-z_/.]+)`", text) if not (ROOT / path).exists()] == []
+
+
+def test_the_changelog_begins_with_this_version_and_each_is_higher_than_the_one_before():
+    headings = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    versions = [tuple(map(int, heading.split("."))) for heading in headings]
+
+    assert headings[0] == whyoom.__version__
+    assert versions == sorted(set(versions), reverse=True)
