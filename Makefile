@@ -11,10 +11,18 @@ WARNINGS := -O2 -std=gnu11 -Wall -Wextra -Wshadow -Wformat=2 -Werror
 ALONE := $(addprefix tests/live/test_,endings.py measurement.py watch.py)
 OLD_TORCH := 2.1.2 2.4.1 2.7.1
 SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
+PYTHON_VERSIONS := 3.8 3.9 3.10 3.11 3.12 3.13 3.14
+PYTHONS ?= $(PYTHON_VERSIONS:%=$(abspath $(VENV))/python-%/bin/python)
+MACHINE := $(shell uname -m)
+CONDA_PLATFORM := linux-$(MACHINE:x86_64=64)
+WHEEL_CC := $(abspath $(VENV))/toolchain/bin/$(MACHINE)-conda-linux-gnu-gcc
+# Whatever comes from conda-forge must run on the oldest glibc that the wheel is for.
+FROM_CONDA_FORGE := CONDA_OVERRIDE_GLIBC=2.17 micromamba create --yes --quiet --channel conda-forge --prefix
 
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-jax bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: wheel test-install lint-workflows
 
 demo: $(VENV)/.cuda $(VENV)/.whyoom
 	mkdir -p build
@@ -37,7 +45,7 @@ test-slow: setup
 
 # Writes the snapshots anew, after a change of wording: make snapshots TESTS=tests/live/test_fix.py
 snapshots: $(VENV)/.whyoom
-	$(BIN)/pytest --snapshot-update -m "not mixed and not stacks and not trackers and not old_torch and not trax and not vllm" $(or $(TESTS),tests/unit tests/replay)
+	$(BIN)/pytest --snapshot-update -m "not install and not mixed and not stacks and not trackers and not old_torch and not trax and not vllm" $(or $(TESTS),tests/unit tests/replay)
 
 # Runs the jobs of tests/support/cases.py and stores their recordings; all take 25 minutes: make record CASES="gpu.wide*"
 record: setup
@@ -89,9 +97,26 @@ lint: $(VENV)/.whyoom
 	$(BIN)/lint-imports --no-cache
 	for library in tap guest card retry reads; do $(CC) $(WARNINGS) -fPIC -shared $(NATIVE)/$$library/*.c -o /dev/null || exit 1; done
 
-# The probe under other interpreters, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
-test-pythons: $(VENV)/.whyoom
+lint-workflows: $(VENV)/.tools
+	PATH="$(abspath $(VENV))/tools/bin:$$PATH" actionlint .github/workflows/*.yml
+
+# The probe under every CPython that it knows. For your own, each with NumPy: make test-pythons PYTHONS="python3.8 python3.13"
+test-pythons: $(VENV)/.whyoom $(if $(filter file,$(origin PYTHONS)),$(PYTHON_VERSIONS:%=$(VENV)/.python-%))
 	WHYOOM_TEST_PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/live/test_interpreters.py
+
+# The source archive, and from it a wheel for glibc 2.17 and later, in dist/. auditwheel refuses one that needs more.
+wheel: $(VENV)/.toolchain $(VENV)/.packaging
+	rm -rf build/wheel dist src/*.egg-info/SOURCES.txt
+	WHYOOM_REQUIRE_NATIVE=1 CC="$(WHEEL_CC)" LDSHARED="$(WHEEL_CC) -shared -Wl,--strip-debug" \
+		$(VENV)/packaging/bin/python -m build --quiet --outdir build/wheel
+	PATH="$(abspath $(VENV))/packaging/bin:$$PATH" \
+		auditwheel repair --plat manylinux_2_17_$(MACHINE) --only-plat --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+	$(VENV)/packaging/bin/twine check --strict dist/*
+
+# Installs what `wheel` built as users do: by pip, pipx and uv, without a compiler, and under glibc 2.17.
+test-install: wheel $(VENV)/.whyoom $(VENV)/.tools $(PYTHON_VERSIONS:%=$(VENV)/.python-%)
+	PATH="$$PATH:$(abspath $(VENV))/tools/bin" $(BIN)/pytest -m install tests/install tests/live/test_completion.py
 
 # Over an hour. For less: make bench JOBS="transformer --rounds 1"
 bench: $(VENV)/.torch $(VENV)/.cuda $(VENV)/.whyoom $(VENV)/.peers
@@ -140,7 +165,7 @@ reference: $(VENV)/.whyoom
 	$(BIN)/python -c 'from whyoom.report.reference import markdown; print(end=markdown())' > docs/cause-reference.md
 
 clean:
-	rm -rf $(VENV) build src/*.egg-info $(LIBRARIES)
+	rm -rf $(VENV) build dist src/*.egg-info $(LIBRARIES)
 
 $(VENV)/.made:
 	$(PYTHON) -m venv $(VENV)
@@ -178,6 +203,28 @@ $(VENV)/.vllm: | $(VENV)/.whyoom
 $(VENV)/.trackers: | $(VENV)/.made
 	$(PYTHON) -m venv $(VENV)/trackers
 	$(VENV)/trackers/bin/pip install --quiet comet_ml datasets mlflow wandb
+	touch $@
+
+$(VENV)/.python-%: | $(VENV)/.made
+	rm -rf $(VENV)/python-$*
+	$(FROM_CONDA_FORGE) $(abspath $(VENV))/python-$* python=$* numpy pip
+	touch $@
+
+# Its file of specs would write this folder into each library's search path.
+$(VENV)/.toolchain: | $(VENV)/.made
+	rm -rf $(VENV)/toolchain
+	$(FROM_CONDA_FORGE) $(abspath $(VENV))/toolchain gcc_impl_$(CONDA_PLATFORM)=14 sysroot_$(CONDA_PLATFORM)=2.17
+	rm -f $(VENV)/toolchain/lib/gcc/*/*/specs
+	touch $@
+
+$(VENV)/.tools: | $(VENV)/.made
+	rm -rf $(VENV)/tools
+	$(FROM_CONDA_FORGE) $(abspath $(VENV))/tools actionlint shellcheck bubblewrap bash coreutils zsh fish
+	touch $@
+
+$(VENV)/.packaging: | $(VENV)/.made
+	$(PYTHON) -m venv $(VENV)/packaging
+	$(VENV)/packaging/bin/pip install --quiet auditwheel build patchelf pipx twine uv
 	touch $@
 
 $(VENV)/.peers: | $(VENV)/.made

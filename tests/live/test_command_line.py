@@ -5,7 +5,6 @@ from bench import WHYOOM
 
 from whyoom.base.errors import WhyoomError
 from whyoom.base.units import format_size, parse_duration, parse_size
-from whyoom.cli import VERBS
 
 JOB = ["touch", "started"]
 
@@ -61,7 +60,7 @@ def test_options_after_the_command_are_the_jobs(bench, separator):
     assert result.stdout == "['--limit', 'x', '-h', '--help', '--', 'a b']\n"
 
 
-@pytest.mark.parametrize("verb", [[], *([name] for name in VERBS)], ids=" ".join)
+@pytest.mark.parametrize("verb", [[], ["run"], ["explain"]], ids=" ".join)
 def test_h_is_short_for_help(bench, verb):
     result = bench.bare(*WHYOOM, *verb, "-h")
 

@@ -5,7 +5,7 @@ import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from whyoom.base.errors import WhyoomError
+from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, WhyoomError
 
 lock = threading.RLock()  # over its arrival and its leaving
 
@@ -22,7 +22,7 @@ def module(name: str) -> Any:
     except ImportError:
         if package == "_whyoom":
             raise WhyoomError("the `whyoom run` around this job is of another version") from None
-        raise WhyoomError("whyoom was installed without a C compiler, so it cannot see into a process") from None
+        raise WhyoomError(f"{NO_NATIVE_PART}, so it cannot see into a process. {TO_GET_THE_NATIVE_PART}") from None
 
 
 def running() -> "Probe | None":

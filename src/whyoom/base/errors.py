@@ -2,6 +2,11 @@
 
 import os
 
+NO_NATIVE_PART = "whyoom was installed without a C compiler"
+TO_GET_THE_NATIVE_PART = (
+    "Install its wheel, which needs no compiler: `make wheel` builds it in a clone, on this machine or another"
+)
+
 
 class WhyoomError(Exception):
     """Bad input, or something that whyoom needs and does not have."""

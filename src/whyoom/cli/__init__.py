@@ -2,12 +2,13 @@
 
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from whyoom import __version__
-from whyoom.base.errors import CannotStart, describe
+from whyoom import __version__, native
+from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, CannotStart, describe
 from whyoom.cli import completion
 from whyoom.cli.output import complain
 from whyoom.observe.supervisor import inherited
@@ -21,6 +22,8 @@ _WITH_A_COMMAND = ("run", "fit", "fix", "sweep")
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"whyoom {__version__}")
+        if sys.platform == "linux" and not any(Path(native.FOLDER).glob("*.so")):
+            complain(f"{NO_NATIVE_PART}, so it lacks its native part. {TO_GET_THE_NATIVE_PART}")
         raise typer.Exit
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from whyoom import native
-from whyoom.base.errors import WhyoomError
+from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, WhyoomError
 from whyoom.native.structures import CARD_FILE_BYTES, ESTIMATED, CardFileHead
 from whyoom.record.events import Crash, Doubt, LeftOut, Unmodelled, VirtualCard
 from whyoom.record.terms import LEFT_OUT_SUFFIX
@@ -20,7 +20,7 @@ _STEERING = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}  # it would ask each of NVI
 class VirtualCards:
     def __init__(self, folder: Path, card: VirtualCard, bottomless: bool = False, lean: bool = False) -> None:
         if not LIBRARY.exists():
-            raise WhyoomError("--gpu needs whyoom's native part; install a C compiler, and then whyoom again")
+            raise WhyoomError(f"{NO_NATIVE_PART}, so it has no virtual card. {TO_GET_THE_NATIVE_PART}")
         self.folder, self._file, known = folder, folder / "accounts", card.kind
         self._count = card.count
         head = CardFileHead(known.product.encode(), card.total, card.context, card.count, bottomless=bottomless)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from whyoom import native
-from whyoom.base.errors import CannotStart, WhyoomError
+from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, CannotStart, WhyoomError
 from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.observe.remedies import parameters_of, settings, spelled
 from whyoom.observe.supervisor import tap
@@ -44,8 +44,10 @@ def resolve(command: list[str]) -> list[str]:
 def require_the_probe(command: list[str]) -> None:
     """For a plan, which must not go unapplied."""
     library = Path(native.FOLDER, tap.LIBRARY)
-    if not library.exists() or ":" in str(library):
-        raise WhyoomError("a plan needs whyoom's native part, built with a C compiler under a path without a colon")
+    if not library.exists():
+        raise WhyoomError(f"{NO_NATIVE_PART}, so it cannot apply a plan. {TO_GET_THE_NATIVE_PART}")
+    if ":" in str(library):
+        raise WhyoomError("whyoom is installed under a path with a colon in it, so it cannot apply a plan")
     if flag := flag_against_the_probe(command):
         raise WhyoomError(f"Python's {flag} keeps the probe out, which applies the plan")
 
@@ -70,7 +72,7 @@ def _observed(folder: Path, launch: Launch) -> tuple[dict[str, str], list[str]]:
     if launch.remedies:
         variables["WHYOOM_CAPACITY"] = str(launch.capacity)
     if not library.exists():
-        return variables, ["whyoom was installed without a C compiler, so it sees the job only from outside."]
+        return variables, [f"{NO_NATIVE_PART}, so it sees the job only from outside. {TO_GET_THE_NATIVE_PART}."]
     if ":" in str(library):
         return variables, ["whyoom is installed under a path with a colon in it, so it sees the job only from outside."]
 
