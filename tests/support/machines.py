@@ -29,7 +29,8 @@ class Machine:
         self.bench, self.home, self.prefix = bench, bench.folder / "home", []
         programs = self.home / "bin"
         programs.mkdir(parents=True)
-        (programs / "git").symlink_to(shutil.which("git"))
+        for name in ("git", "sed"):  # some of git is scripts
+            (programs / name).symlink_to(shutil.which(name))
         for name in ("CC", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
             bench.environment.pop(name, None)
         bench.environment["PATH"] = f"{programs}:{TOOLS}"
@@ -46,6 +47,7 @@ class Machine:
         for folder in ("/lib", "/lib64"):
             self.prefix += ["--ro-bind", OLD_GLIBC / "lib64", folder]
         self.prefix += ["--ro-bind", "/dev/null", "/etc/ld.so.cache", "--symlink", TOOLS / "bash", "/bin/sh"]
+        self.prefix += ["--ro-bind", TOOLS.parent / "lib/libgcc_s.so.1", "/usr/lib64/libgcc_s.so.1"]  # for uv
         self.prefix += ["--bind", self.bench.folder, self.bench.folder, "--"]
         require(self.run("true").status == 0, "user namespaces")
 
