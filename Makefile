@@ -13,6 +13,7 @@ OLD_TORCH := 2.1.2 2.4.1 2.7.1
 SIDE_BY_SIDE := --numprocesses 2 --dist loadgroup
 PYTHON_VERSIONS := 3.8 3.9 3.10 3.11 3.12 3.13 3.14
 PYTHONS ?= $(PYTHON_VERSIONS:%=$(abspath $(VENV))/python-%/bin/python)
+ALSO_FOR_3.8 := 'pytorch=2.4=cpu*' # the last for the oldest Python
 MACHINE := $(shell uname -m)
 CONDA_PLATFORM := linux-$(MACHINE:x86_64=64)
 WHEEL_CC := $(abspath $(VENV))/toolchain/bin/$(MACHINE)-conda-linux-gnu-gcc
@@ -207,7 +208,7 @@ $(VENV)/.trackers: | $(VENV)/.made
 
 $(VENV)/.python-%: | $(VENV)/.made
 	rm -rf $(VENV)/python-$*
-	$(FROM_CONDA_FORGE) $(abspath $(VENV))/python-$* python=$* numpy pip
+	$(FROM_CONDA_FORGE) $(abspath $(VENV))/python-$* python=$* numpy pip $(ALSO_FOR_$*)
 	touch $@
 
 # Its file of specs would write this folder into each library's search path.

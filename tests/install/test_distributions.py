@@ -126,6 +126,7 @@ def source(route):
 
 
 FROM_SOURCE = [("archive", "pip"), ("archive", "uv"), ("git", "pipx"), ("git", "uv")]
+OVER_IT = {"pip": "--force-reinstall", "pipx": "--force", "uv": "--reinstall"}
 AFRESH = {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}  # or one test would get the wheel that another built
 
 
@@ -154,3 +155,14 @@ def test_the_source_without_a_compiler_says_what_is_missing_and_how_to_get_it(ma
     assert run.host["peak_bytes"] > 200 << 20
     for result in (version, run, trial):
         assert re.search("without a C compiler.*`make wheel`", " ".join(result.stderr.split()))
+
+    machine.install(installer, built("*.whl"), "3.12", OVER_IT[installer])
+    assert_whole(machine)
+
+
+def test_a_missing_compiler_can_be_made_an_error(machine, bench):
+    bench.environment |= {**AFRESH, "WHYOOM_REQUIRE_NATIVE": "1"}
+    result = machine.run(INSTALLERS / "uv", "tool", "install", "--python", python("3.12"), source("archive"))
+
+    assert result.status != 0
+    assert re.search("gcc.*No such file|No such file.*gcc", result.stderr)

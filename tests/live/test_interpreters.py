@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from bench import ROOT, marked_line
+from bench import JOBS, ROOT, marked_line
 
 pytestmark = pytest.mark.parametrize("python", os.environ.get("WHYOOM_TEST_PYTHONS", "").split() or [sys.executable])
 
@@ -14,7 +14,7 @@ def holders(result):
 
 
 def test_every_file_that_a_job_may_load_compiles(bench, python):
-    """Most of them only load beside a framework, which the other tests here do without."""
+    """Most of them load only beside a framework, which not every interpreter has."""
     package = ROOT / "src" / "whyoom"
     shared = ("__init__.py", "api/phases.py", "libraries/paths.py", "native/words.py", "experiments/card/jobs.py")
     of_the_record = [f"record/{name}.py" for name in ("edits", "journal", "settings", "terms")]
@@ -27,6 +27,29 @@ def test_every_file_that_a_job_may_load_compiles(bench, python):
     result = bench.bare(python, "-Werror", script, *files)
 
     assert (result.stderr, result.stdout) == ("", f"{len(files)}\n")
+
+
+def test_beside_pytorch_the_probe_finds_waste_and_all_of_it_can_be_imported(bench, python):
+    if bench.bare(python, "-c", "import importlib.util as u; exit(not u.find_spec('torch'))").status:
+        pytest.skip("this interpreter has no PyTorch")
+    job = JOBS / "faulty" / "summed_loss.py"
+    script = bench.script(f"""
+        import importlib, pkgutil, runpy, _whyoom.observe.probe as probe
+
+        def load_all(package):
+            for module in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
+                if not module.name.endswith((".xla.card", ".values")):  # these need a virtual card
+                    loaded = importlib.import_module(module.name)
+                    if module.ispkg:
+                        load_all(loaded)
+
+        runpy.run_path({str(job)!r}, run_name="__main__")
+        load_all(probe)
+    """)
+    result = bench.run(python, script)
+
+    assert result.status == 0, result.stderr
+    assert (result.finding["cause"], result.finding["where"]["line"]) == ("graph-retained", marked_line(job))
 
 
 def test_holders_are_named_through_every_kind_of_reference(bench, python):

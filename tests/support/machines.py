@@ -63,6 +63,7 @@ class Machine:
         """Puts `whyoom` on the PATH. With pip, its environment's `python` is `self.home / "venv/bin/python"`."""
         if installer == "pip":
             self.output(python(version), "-m", "venv", self.home / "venv")
+            (self.home / "bin/whyoom").unlink(missing_ok=True)
             self.output(self.home / "venv/bin/pip", "install", *options, source)
             (self.home / "bin/whyoom").symlink_to(self.home / "venv/bin/whyoom")
         else:
