@@ -19,7 +19,7 @@ from whyoom.experiments.sweep.search import Verdict, best, next_to_try
 from whyoom.experiments.sweep.shape import legs, line_through, shape_of
 from whyoom.experiments.sweep.template import Template
 from whyoom.observe.supervisor.supervise import Options
-from whyoom.report.model import Growth, Outcome, Pool, Report
+from whyoom.report.model import Growth, Outcome, Pool, Prediction, Report
 from whyoom.report.model.sweep import Cell
 from whyoom.report.rows.sweep import table, to_csv
 from whyoom.trial.cache.fingerprint import fingerprint
@@ -115,6 +115,24 @@ def test_a_value_that_fits_only_while_cut_short_is_not_the_answer(said):
 
     assert hunt.answer + 1 == 60
     assert steps[-1] == (hunt.answer, True, True)
+    said(hunt.summary())
+
+
+def test_a_dense_range_is_searched_by_the_needs_and_states_its_tolerance(said):
+    axis = Axis("tokens", range(1024, 131073))
+    hunt, trials = Hunt(axis, {}, 0.1), 0
+    while step := hunt.next_step():
+        tokens, trials = axis.values[step.position], trials + 1
+        need = 300 + tokens / 50
+        tried = cell(tokens, min(need, 1000), "finished" if need <= 1000 else "out_of_memory", name="tokens")
+        tried.report.pools[0].name = "cuda:0"
+        tried.report.prediction = Prediction("t4", 1, need <= 1000, int(need * MIB), None, True, [], [])
+        tried.report.prediction.verdict = "fits" if need <= 1000 else "does_not_fit"
+        tried.report.prediction.ledger = None if need <= 1000 else {"held": int(need * MIB)}
+        hunt.learn(step, tried)
+
+    assert trials <= 6
+    assert axis.values[hunt.answer] <= 30_000 < int(hunt.too_large()) <= axis.values[hunt.answer] * 1.01
     said(hunt.summary())
 
 

@@ -88,7 +88,8 @@ def _largest(template: Template, hunt: Hunt, cells: list[Cell]) -> Largest:
     )
     index = index if hunt.is_settled() else None
     value = None if index is None else cells[index].values[hunt.axis.name]
-    return Largest(hunt.axis.name, template.shown(hunt.at), hunt.margin, value, index, hunt.summary())
+    too_large = None if index is None else hunt.too_large()
+    return Largest(hunt.axis.name, template.shown(hunt.at), hunt.margin, value, index, hunt.summary(), too_large)
 
 
 def _summary(template: Template, cells: list[Cell], readings: list[Reading], memory: Memory, searched: bool) -> str:

@@ -44,7 +44,10 @@ class Curve(Struct):
 
 
 class Largest(Struct):
-    """The largest value of `name` that left `margin` of every pool free, twice. `cell` is the second run."""
+    """The largest value of `name` that left `margin` of every pool free, twice. `cell` is the second run.
+
+    `too_large` is the nearest value above it that was seen not to.
+    """
 
     name: str
     at: dict[str, str]
@@ -52,6 +55,7 @@ class Largest(Struct):
     value: str | None
     cell: int | None
     summary: str
+    too_large: str | None = None
 
 
 class Sweep(Struct):
