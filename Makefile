@@ -22,7 +22,7 @@ FROM_CONDA_FORGE := CONDA_OVERRIDE_GLIBC=2.17 micromamba create --yes --quiet --
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-jax bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
+.PHONY: demo setup test-fast test test-slow snapshots record test-frameworks test-mixed test-trax test-trackers test-stacks test-vllm test-cuda12 test-old-torch test-gpu lint test-pythons bench bench-card bench-fit bench-searches bench-jax bench-lora bench-remedies bench-explain bench-ranks bench-page fuzz schema reference clean
 .PHONY: wheel test-install lint-workflows
 
 demo: $(VENV)/.cuda $(VENV)/.whyoom
@@ -133,6 +133,10 @@ bench-fit: $(VENV)/.cuda $(VENV)/.whyoom
 bench-jax: $(VENV)/.whyoom
 	tests/frameworks/install jax_current
 	$(BIN)/python benchmarks/prediction.py $(RUNTIMES)/jax_current/bin/python --only flax
+
+# For one half: make bench-searches ONLY=largest, or ONLY=endless
+bench-searches: $(VENV)/.cuda $(VENV)/.whyoom
+	$(BIN)/python benchmarks/searches.py $(VENV)/cuda/bin/python $(ONLY)
 
 bench-lora: $(VENV)/.stacks $(VENV)/.whyoom
 	$(BIN)/python benchmarks/prediction.py $(VENV)/stacks/bin/python --only lora

@@ -63,11 +63,10 @@ def fit(
     launch.require_the_probe(launch.resolve(command))
     report_files.check((plan or DEFAULT_PLAN, json, html), report_files.named_in(command))
     all_ranks |= bool(limit)  # that is for all of them together
-    trials = Trials(
-        Spec(command, options, card, sandbox or Mechanism.AUTO, online, captured=True, all_ranks=all_ranks),
-        out,
-        complain,
+    spec = Spec(
+        command, options, card, sandbox or Mechanism.AUTO, online, captured=True, until_repeated=duration is None, all_ranks=all_ranks
     )
+    trials = Trials(spec, out, complain)
     search, signal = None, None
     try:
         search = Search(Lab(trials, Setup(card, command), is_real=gpu is None), allow is Allowed.CHANGED)

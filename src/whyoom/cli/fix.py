@@ -51,6 +51,7 @@ def fix(
         captured=True,
         compared=card is None,
         all_ranks=all_ranks,
+        until_repeated=duration is None,
     )
     report_files.check((json, html), report_files.named_in(command))
     try:

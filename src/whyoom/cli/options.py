@@ -23,7 +23,8 @@ CommandArgument = Annotated[
 LimitOption = Annotated[str | None, typer.Option(metavar="SIZE", help="Kill the job when its host memory passes SIZE.")]
 StepsOption = Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop the job after N steps.")]
 DurationOption = Annotated[
-    str | None, typer.Option("--for", metavar="DURATION", help="Stop it after that long, as in 90s. A trial gets 2m.")
+    str | None,
+    typer.Option("--for", metavar="DURATION", help="Stop it after that long, as in 90s. A trial gets up to 2m."),
 ]
 RemedyOption = Annotated[
     list[str] | None,

@@ -79,13 +79,13 @@ def run(
     files = Files(json, markdown, html).checked(*filter(None, [plan]), *report_files.named_in(command or []))
     if card:
         all_ranks |= bool(budgets or limit)  # which may be for the host, or for any one card
-        spec = Spec(command or [], options, card, sandbox or Mechanism.AUTO, online, all_ranks=all_ranks)
+        spec = Spec(command or [], options, card, sandbox or Mechanism.AUTO, online, all_ranks=all_ranks, until_repeated=duration is None)
         job = run_trial(spec, out, complain).job
         try_shorter(spec, job, complain)
     else:
         job = _run_as_it_is(launch.resolve(command or []), out, options)
     end = job.end
-    succeeded = end.stopped_by in ("steps", "time", "stall") or end.exit_code == 0
+    succeeded = end.stopped_by in ("steps", "time", "stall", "repetition") or end.exit_code == 0
     status = 0 if succeeded else end.exit_code or 0
     try:
         recorded = Run(job.read())

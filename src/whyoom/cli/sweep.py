@@ -93,6 +93,7 @@ def sweep(
             sandbox or Mechanism.AUTO,
             online,
             all_ranks=all_ranks or bool(limit),
+            until_repeated=duration is None,
         )
         return Order(spec, template.environment_for(values), template.secrets_for(values), folder.working_folder())
 

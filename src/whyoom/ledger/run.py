@@ -15,7 +15,7 @@ from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.ledger.serving import serving_in
 from whyoom.ledger.trial import failed_operators, last_lines, offloaded_weights
 from whyoom.libraries.paths import GENERATED
-from whyoom.record.events import End, Framework, Layout, LeftOut, Notice, Said, Sample, Source, Stood, Unmodelled
+from whyoom.record.events import End, Framework, Layout, LeftOut, Notice, Said, Sample, Skipped, Source, Stood, Unmodelled
 from whyoom.record.reader import Events, Recording
 from whyoom.record.terms import ALLOCATOR, ON_THE_HOST
 
@@ -48,6 +48,7 @@ class Run:
         has_crashed = self.crash is not None and self.crash.is_ours
         self.card_failed = bool(self.unmodelled.unanswered or self.failed_operators or has_crashed)
         self.stood = last_lines(supervisor.all(Stood), self.processes, tuple(libraries))
+        self.skipped = next((each for events in recording.images for each in events.all(Skipped)), None)
         self.need = Run(recording.need) if recording.need else None
         self.lean = Run(recording.lean) if recording.lean else None
         self.shorter = {limit: Run(each) for limit, each in recording.shorter.items()}

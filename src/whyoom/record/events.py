@@ -197,7 +197,7 @@ class End(Event):
     time: Seconds
     exit_code: Signed | None = None
     signal: Natural | None = None
-    stopped_by: Literal["steps", "time", "stall", "limit", "interrupt"] | None = None
+    stopped_by: Literal["steps", "time", "stall", "repetition", "limit", "interrupt"] | None = None
     oom_kills: Signed | None = None  # how far the cgroup's count rose during the run
 
 
@@ -564,6 +564,19 @@ class Configured(Event):
     are_flags: bool = False  # whether they were read from the command line
 
 
+class Skipped(Event):
+    """In a trial, a trainer was told to evaluate and to save after that many of its steps, ahead of its schedule.
+
+    `unsaved` is the size of a checkpoint for which the machine had no room.
+    """
+
+    library: str
+    step: Natural
+    evaluates: bool = False
+    saves: bool = False
+    unsaved: Natural = 0
+
+
 class Framework(Event):
     name: str
     version: str
@@ -808,6 +821,7 @@ AnyEvent = (
     | Layout
     | Refusal
     | Configured
+    | Skipped
     | Framework
     | Setup
     | Pass

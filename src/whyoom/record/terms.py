@@ -54,6 +54,10 @@ def at_line(file: str, line: int) -> str:
 
 
 STACK_SUFFIX = ".stack"  # of the file in which a process of a trial says where it stands
+REPEATS_SUFFIX = (
+    ".repeats"  # of the file by which it says that its memory repeats, and that nothing new can come in time
+)
+UNTIL, SKIP_AT = "WHYOOM_UNTIL", "WHYOOM_SKIP_AT"  # for that: when the time is up, and where an earlier trial skipped
 TRACE_SUFFIX = ".trace.json"
 DRAWS = "it draws random numbers, as dropout does"  # the one objection to pieces that a plan may overrule
 

@@ -2,15 +2,18 @@
 
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 from whyoom.base.errors import WhyoomError
 from whyoom.observe.supervisor.recorder import Recorder
 from whyoom.observe.supervisor.surroundings import Surroundings
 from whyoom.observe.supervisor.tree import Tree
-from whyoom.record.events import Launch
+from whyoom.record.events import CardUsage, Launch, Sample
+from whyoom.record.terms import SKIP_AT, UNTIL
 from whyoom.trial import reads, standstill
 from whyoom.trial.card import VirtualCards
+from whyoom.trial.repetition import Repetition
 from whyoom.trial.sandbox import choice, kernel
 from whyoom.trial.sandbox.choice import Mechanism
 from whyoom.trial.scratch import Scratch
@@ -38,6 +41,9 @@ class Enclosure(Surroundings):
         super().__init__(self.sandbox.command)
         self.streams = (self.output / STDOUT, self.output / STDERR) if self.output else None
         self.nvml = self._cards.as_nvml() if self._cards else None
+        self._repetition = None
+        if self._cards and spec.may_end_early:
+            self._repetition = Repetition(self._cards.folder, spec.options.seconds or 0)
 
     def describe(self, launch: Launch) -> None:
         launch.card, launch.online = self._spec.card, self._spec.online
@@ -58,6 +64,9 @@ class Enclosure(Surroundings):
         if spec.mechanism is Mechanism.NONE:  # real runs would reuse kernels that were tuned on made-up timings
             variables = {**variables, "TORCHINDUCTOR_CACHE_DIR": str(self._cards.folder / "inductor")}
         variables = {**variables, "WHYOOM_STAND_INS": str(self._cards.folder)}
+        if spec.may_end_early or spec.skips_at:
+            variables = {**variables, UNTIL: str(time.monotonic() + (spec.options.seconds or 0))}
+            variables[SKIP_AT] = str(spec.skips_at or 0)
         if spec.generates_at_most:
             variables = {**variables, "WHYOOM_GENERATE_AT_MOST": spec.generates_at_most}
         if spec.traced and spec.bottomless:
@@ -79,6 +88,9 @@ class Enclosure(Surroundings):
         if self._spec.outer_ranks_only and self._cards and self._cards.asks_for_all_ranks():
             tree.send(signal.SIGKILL)  # any other signal would have its launcher print a traceback
         return self._cards is not None and self._standstill.is_reached(tree.processes)
+
+    def has_repeated(self, sample: Sample, cards: list[CardUsage]) -> bool:
+        return self._repetition is not None and self._repetition.is_reached(sample, cards)
 
     def before_stopping(self, tree: Tree) -> None:
         if self._cards:

@@ -118,7 +118,13 @@ def _run_enough_ranks(
 
 def silently(spec: Spec, first: Run) -> Spec:
     """For a further run of that job."""
-    return replace(spec, options=replace(spec.options, limit=spec.options.limit or spare_host(first)), captured=True)
+    options = replace(spec.options, limit=spec.options.limit or spare_host(first))
+    return skipping_like(replace(spec, options=options, captured=True), first)
+
+
+def skipping_like(spec: Spec, earlier: Run) -> Spec:
+    """Trials that are compared must see the same of the job."""
+    return replace(spec, skips_at=earlier.skipped.step) if earlier.skipped else spec
 
 
 def spare_host(run: Run) -> int:

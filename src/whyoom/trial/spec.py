@@ -30,6 +30,14 @@ class Spec:
     all_ranks: bool = False  # none is left out, however many there are
     outer_ranks_only: bool = False  # under torchrun, only the first and the last run
     eager: bool = False  # `torch.compile` does nothing, so that the trace sees each module
+    until_repeated: bool = False  # no duration was asked for, so it may end once its memory repeats
+    skips_at: int | None = None  # the step at which an earlier trial had the job's trainer evaluate and save
+
+    @property
+    def may_end_early(self) -> bool:
+        """Without a sandbox, a checkpoint that was brought forward might replace a real one."""
+        is_open_ended = self.until_repeated and self.options.seconds is not None and self.options.steps is None
+        return is_open_ended and self.card is not None and self.mechanism is not Mechanism.NONE
 
 
 def default_seconds(card: VirtualCard | None) -> float:

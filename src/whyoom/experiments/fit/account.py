@@ -13,6 +13,7 @@ from whyoom.experiments.fix.shell import command_line
 from whyoom.record.plan import Edit, Flag, TrainerOption
 from whyoom.record.terms import DRAWS, ON_THE_HOST
 from whyoom.report.build.notes import NO_SANDBOX
+from whyoom.report.build.early_end import of_an_early_end
 from whyoom.report.model.fit import Alternative, Change, Considered, Fit
 from whyoom.report.wording import of_a_plan
 
@@ -144,6 +145,7 @@ def _notes(search: Search, is_interrupted: bool) -> Iterator[str]:
         yield of_a_plan("notes", "interrupted")
     if trial and trial.report.outcome.status == "stopped":
         yield of_a_plan("notes", "stopped", steps=trial.report.outcome.steps)
+    yield from of_an_early_end(search.first_basis.run if search.first_basis else lab.before.run)
     if search.as_it_is and search.as_it_is.run.survived:
         yield of_a_plan("notes", "survived")
     if search.as_it_is and search.as_it_is.run.fits_by_offloading:

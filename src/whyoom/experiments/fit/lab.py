@@ -44,8 +44,9 @@ class Lab:
         self._options, run = replace(self._options, limit=self.host), self.before.run.need
         if run is None:
             run = self._trace([], self.setup, "what it needs, on a card without a limit").run
-        is_cut_by_time = run.end is not None and run.end.stopped_by in ("time", "stall")
-        self._bounds = Bounds(run.steps if is_cut_by_time else self._bounds.steps, self._bounds.seconds * PATIENCE)
+        is_cut_by_time = run.end is not None and run.end.stopped_by in ("time", "stall", "repetition")
+        steps = max(run.steps or 0, run.skipped.step + 1) if run.skipped else run.steps
+        self._bounds = Bounds(steps if is_cut_by_time else self._bounds.steps, self._bounds.seconds * PATIENCE)
         traces = trace.read(run.folder)
         if any(each.job.is_compiled for each in traces):
             self._is_compiled = True

@@ -15,7 +15,7 @@ from whyoom.observe.supervisor.signals import pending_interruption
 from whyoom.observe.supervisor.supervise import Supervised
 from whyoom.report.build.run import build_and_quote
 from whyoom.report.model import Report
-from whyoom.trial.runner import Interrupted, run_trial
+from whyoom.trial.runner import Interrupted, run_trial, skipping_like
 from whyoom.trial.spec import Spec
 
 _CUT_SHORT = {
@@ -52,7 +52,7 @@ class Measured:
 
     @property
     def timed_out(self) -> bool:
-        return self.run.end is not None and self.run.end.stopped_by in ("time", "stall")
+        return self.run.end is not None and self.run.end.stopped_by in ("time", "stall", "repetition")
 
     @property
     def ran_out(self) -> bool:
@@ -104,5 +104,7 @@ class Trials:
         out = self.folder / f"{self._count}-{name}"
         trial = run_trial(spec, out, self._tell, inspect if spec.compared else None)
         run = Run(trial.recording)
+        if self.spec.skips_at is None:
+            self.spec = skipping_like(self.spec, run.need or run)
         report, findings = build_and_quote(run, out, treatment.edits), engine.of_a_run(run)
         return Measured(treatment, bounds, run, report, findings, results, trial.last_output)

@@ -10,6 +10,7 @@ from whyoom.experiments.sweep.curves import Reading, read_curve
 from whyoom.experiments.sweep.growth import FEWEST_STEPS
 from whyoom.experiments.sweep.largest import Hunt
 from whyoom.experiments.sweep.template import Template
+from whyoom.report.build.early_end import FULL_RUN
 from whyoom.report.model import Finding
 from whyoom.report.model.sweep import (
     Cell,
@@ -141,6 +142,11 @@ def _notes(cells: list[Cell]) -> Iterator[str]:
         if any((cell.report.outcome.steps or 0) < FEWEST_STEPS for cell in stopped):
             words += f", and under {FEWEST_STEPS} steps are too few to see what piles up over an epoch"
         yield f"{words}."
+    if repeated := [cell for cell in cells if cell.report.outcome.stopped_by == "repetition"]:
+        yield (
+            f"Memory repeated in {counted(len(repeated), 'cell')}, which ended there, after any trainer had been told "
+            f"to evaluate and save. {FULL_RUN}"
+        )
     if predictions := [cell.report.prediction for cell in cells if cell.report.prediction]:
         if failed := next(filter(card_failed, cells), None):
             yield f"At {label(failed.values)}: {failed.report.outcome.summary}"

@@ -51,8 +51,9 @@ def next_to_try(values: Sequence[float], tried: Mapping[int, Verdict], loads: Lo
 
 def _is_on_a_rise(index: int, tried: Mapping[int, Verdict], loads: Loads) -> bool:
     """Whether it lies between two values that were too large, of which the larger needed more."""
-    below = max((each for each in tried if each < index and tried[each] is Verdict.TOO_LARGE), default=None)
-    above = min((each for each in tried if each > index and tried[each] is Verdict.TOO_LARGE), default=None)
+    too_large = [each for each, verdict in tried.items() if verdict is Verdict.TOO_LARGE]
+    below = max((each for each in too_large if each < index), default=-1)
+    above = min((each for each in too_large if each > index), default=-1)
     return below in loads and above in loads and loads[above] > loads[below]
 
 

@@ -9,6 +9,7 @@ import time
 
 from ... import native
 from ...record.journal import Journal, encode
+from ...record.terms import UNTIL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ def start(collector_count: int) -> None:
         from . import seeds
 
         seeds.sow(probe)
+    if UNTIL in os.environ and "WHYOOM_TRIAL" in os.environ:
+        from . import repeats
+
+        repeats.install(probe)
     guest.set_collector_count(collector_count)
 
 

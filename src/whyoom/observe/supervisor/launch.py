@@ -15,6 +15,7 @@ from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.observe.remedies import parameters_of, settings, spelled
 from whyoom.observe.supervisor import tap
 from whyoom.record.events import Launch
+from whyoom.record.terms import SKIP_AT, UNTIL
 
 _BOOT = Path(__file__).resolve().parents[1] / "probe" / "boot"
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
@@ -67,7 +68,7 @@ def _observed(folder: Path, launch: Launch) -> tuple[dict[str, str], list[str]]:
     variables, library = dict(os.environ), Path(native.FOLDER, tap.LIBRARY)
     remedies = [spelled(name, parameters_of(name, launch.remedy_parameters.get(name, {}))) for name in launch.remedies]
     variables.update(WHYOOM_STEPS=str(launch.steps or 0), WHYOOM_REMEDIES=",".join(remedies))
-    for name in ("WHYOOM_PLAN", "WHYOOM_TRACE"):  # of a whyoom that started this one
+    for name in ("WHYOOM_PLAN", "WHYOOM_TRACE", UNTIL, SKIP_AT):  # of a whyoom that started this one
         variables.pop(name, None)
     if launch.remedies:
         variables["WHYOOM_CAPACITY"] = str(launch.capacity)

@@ -58,6 +58,10 @@ class Gpus:
             self._writer.write(CardSample(time.monotonic(), in_use), "peak" if higher else "tail")
         self._last = in_use
 
+    @property
+    def in_use(self) -> list[CardUsage]:
+        return self._last
+
     def _read(self) -> list[CardUsage]:
         return _usage(self._cards, self._pids)
 

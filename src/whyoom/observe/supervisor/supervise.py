@@ -28,7 +28,7 @@ from whyoom.record.writer import Writer
 PRUNE_INTERVAL = 10.0
 GRACE = 5.0  # between asking a job to stop and killing it
 
-Reason = Literal["steps", "time", "stall", "limit"]
+Reason = Literal["steps", "time", "stall", "repetition", "limit"]
 
 
 @dataclass(frozen=True)
@@ -160,6 +160,9 @@ class Supervisor:
                 self._around.before_stopping(self._tree)
                 self._stop([])
                 return "time" if sample.time >= deadline else "stall"
+            if self._around.has_repeated(sample, self._gpus.in_use):
+                self._stop([])
+                return "repetition"
             if sample.time > next_pruning:
                 next_pruning = sample.time + PRUNE_INTERVAL
                 self._prune()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from whyoom.observe.supervisor.recorder import Recorder
 from whyoom.observe.supervisor.tree import Tree
-from whyoom.record.events import Launch
+from whyoom.record.events import CardUsage, Launch, Sample
 
 
 class Surroundings:
@@ -28,6 +28,10 @@ class Surroundings:
 
     def has_stalled(self, tree: Tree) -> bool:
         """Is asked after every sample. A job that has is stopped."""
+        return False
+
+    def has_repeated(self, sample: Sample, cards: list[CardUsage]) -> bool:
+        """Likewise. `cards` are those in use."""
         return False
 
     def before_stopping(self, tree: Tree) -> None:

@@ -11,6 +11,7 @@ from whyoom.ledger.run import Run
 from whyoom.libraries.known import BY_NAME
 from whyoom.observe.interpreters import flag_against_the_probe
 from whyoom.record.terms import at_line
+from whyoom.report.build.early_end import of_an_early_end
 from whyoom.report.build.margin import estimate_notes
 from whyoom.report.build.steering import where_it_stood
 
@@ -179,6 +180,7 @@ def _was_stuck(run: Run) -> bool:
 def _of_a_trial(run: Run) -> Iterator[str]:
     launch = run.launch
     yield from _of_the_second_run(run)
+    yield from of_an_early_end(run)
     if run.gpus:
         yield "A virtual card runs no kernels, so the losses and scores that the job printed are placeholders."
     if run.left_out and not run.left_out.doubt:

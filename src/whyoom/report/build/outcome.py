@@ -113,6 +113,8 @@ def _ending(run: Run) -> str:
         return "It started, and was then stopped."
     if end and end.stopped_by == "stall":
         return f"Stopped{after}, as it had come to a standstill {where_it_stood(run)}".strip() + "."
+    if end and end.stopped_by == "repetition":
+        return f"Stopped{after}, as its memory repeated."
     if end and ending.status == "stopped":
         return f"Stopped by {'--steps' if end.stopped_by == 'steps' else '--for'}{after}."
     if end and ending.status == "failed":

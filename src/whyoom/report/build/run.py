@@ -111,6 +111,7 @@ def _outcome(run: Run, prediction: Prediction | None) -> Outcome:
         seconds=round(end.time - run.launch.time, 2) if end else None,
         summary=summarise(run, prediction) + (shortfall(run, prediction) if prediction else ""),
         survived=[refusal(run, refused) for refused in run.survived],
+        stopped_by=end.stopped_by if end and end.stopped_by != "limit" else None,
     )
 
 

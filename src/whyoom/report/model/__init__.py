@@ -53,6 +53,7 @@ class Outcome(Struct):
     """How the job ended. After a signal, `exit_code` is 128 plus its number, as in a shell.
 
     `survived` has the last refusal that the job caught and outlived, for each process and GPU.
+    `stopped_by` is why its `status` is `stopped`: `repetition` is for a trial whose memory repeated.
     """
 
     status: Literal["finished", "failed", "out_of_memory", "stopped", "unknown"]
@@ -66,6 +67,7 @@ class Outcome(Struct):
     summary: str
     survived: list[Failure] = []
     first_failed_rank: int | None = None
+    stopped_by: Literal["steps", "time", "stall", "repetition", "interrupt"] | None = None
 
 
 class Growth(Struct):
