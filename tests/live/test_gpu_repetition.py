@@ -77,7 +77,8 @@ def test_an_evaluation_that_is_too_large_is_found_with_its_need_and_no_plan_hide
     fit = answer_of(bench, "fit", cuda_python(), ENDLESS, "trainer", "--large-evaluation")
     before = fit["before"]
 
-    assert (before["prediction"]["verdict"], before["outcome"]["failure"]["phase"]) == ("does_not_fit", "evaluate")
+    assert before["prediction"]["verdict"] == "does_not_fit"
+    assert "in evaluation" in before["outcome"]["summary"]
     assert before["prediction"]["needs_bytes"] > 20 * GIB
     assert fit["fits"] is False
 
