@@ -64,7 +64,14 @@ def fit(
     report_files.check((plan or DEFAULT_PLAN, json, html), report_files.named_in(command))
     all_ranks |= bool(limit)  # that is for all of them together
     spec = Spec(
-        command, options, card, sandbox or Mechanism.AUTO, online, captured=True, until_repeated=duration is None, all_ranks=all_ranks
+        command,
+        options,
+        card,
+        sandbox or Mechanism.AUTO,
+        online,
+        captured=True,
+        until_repeated=duration is None,
+        all_ranks=all_ranks,
     )
     trials = Trials(spec, out, complain)
     search, signal = None, None

@@ -79,7 +79,15 @@ def run(
     files = Files(json, markdown, html).checked(*filter(None, [plan]), *report_files.named_in(command or []))
     if card:
         all_ranks |= bool(budgets or limit)  # which may be for the host, or for any one card
-        spec = Spec(command or [], options, card, sandbox or Mechanism.AUTO, online, all_ranks=all_ranks, until_repeated=duration is None)
+        spec = Spec(
+            command or [],
+            options,
+            card,
+            sandbox or Mechanism.AUTO,
+            online,
+            all_ranks=all_ranks,
+            until_repeated=duration is None,
+        )
         job = run_trial(spec, out, complain).job
         try_shorter(spec, job, complain)
     else:

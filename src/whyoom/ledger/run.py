@@ -15,7 +15,19 @@ from whyoom.ledger.readings import Reading, Readings, in_use
 from whyoom.ledger.serving import serving_in
 from whyoom.ledger.trial import failed_operators, last_lines, offloaded_weights
 from whyoom.libraries.paths import GENERATED
-from whyoom.record.events import End, Framework, Layout, LeftOut, Notice, Said, Sample, Skipped, Source, Stood, Unmodelled
+from whyoom.record.events import (
+    End,
+    Framework,
+    Layout,
+    LeftOut,
+    Notice,
+    Said,
+    Sample,
+    Skipped,
+    Source,
+    Stood,
+    Unmodelled,
+)
 from whyoom.record.reader import Events, Recording
 from whyoom.record.terms import ALLOCATOR, ON_THE_HOST
 

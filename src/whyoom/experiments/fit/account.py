@@ -12,8 +12,8 @@ from whyoom.experiments.fit.search import Search
 from whyoom.experiments.fix.shell import command_line
 from whyoom.record.plan import Edit, Flag, TrainerOption
 from whyoom.record.terms import DRAWS, ON_THE_HOST
-from whyoom.report.build.notes import NO_SANDBOX
 from whyoom.report.build.early_end import of_an_early_end
+from whyoom.report.build.notes import NO_SANDBOX
 from whyoom.report.model.fit import Alternative, Change, Considered, Fit
 from whyoom.report.wording import of_a_plan
 
