@@ -23,21 +23,16 @@ def predict(bench, count, *words, options=(), job=JOB):
 
 
 @pytest.mark.parametrize(
-    ("count", "words", "shards"),
-    [
-        (32, ["groups", "bound"], 4),
-        pytest.param(32, ["groups"], 4, marks=pytest.mark.slow),
-        pytest.param(64, [], 64, marks=pytest.mark.slow),
-    ],
+    ("count", "words"), [(32, ["groups", "bound"]), pytest.param(64, ["groups"], marks=pytest.mark.slow)]
 )
-def test_two_ranks_speak_for_all(bench, count, words, shards):
+def test_two_ranks_speak_for_all(bench, count, words):
     result = predict(bench, count, *words)
 
     assert result.report["prediction"]["verdict"] == "fits"
     assert result.printed == {"count": count, "lengths": [128] * count, "cards": 8}
     assert [gpu["ranks"] for gpu in result.gpus.values()] == [[0], list(range(1, count))]
     assert [gpu["ledger"]["optimizer"] for gpu in result.gpus.values()] == pytest.approx(
-        [2 * WEIGHTS / shards] * 2, rel=0.01
+        [2 * WEIGHTS / 4] * 2, rel=0.01
     )
     assert any("--all-ranks" in note for note in result.report["notes"])
 

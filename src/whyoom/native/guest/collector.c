@@ -126,10 +126,24 @@ static int recount_remains(int recounts)
 
 static int saved_count, brief_lengths[KINDS];
 
+bool collector_has_remains(void)
+{
+    for (struct remains *left = remains; left < remains + MOST_REMAINS; left++)
+        if (left->first)
+            return true;
+    return false;
+}
+
+int collector_hold(void)
+{
+    int count = generations->count;
+    generations->count = SUSPENDED;
+    return count;
+}
+
 void collector_suspend(void)
 {
-    saved_count = generations->count;
-    generations->count = SUSPENDED;
+    saved_count = collector_hold();
     saved_count += recount_remains(1);
     measure_free_lists(brief_lengths, brief);
 }

@@ -71,6 +71,7 @@ typedef struct {
 extern PyObject _Py_NoneStruct, *PyExc_Exception, *PyExc_RuntimeError, *PyExc_TypeError;
 extern PyTypeObject PyCell_Type, PyCode_Type, PyFrame_Type, PyFunction_Type, PyModule_Type;
 extern PyTypeObject PyDict_Type, PyList_Type, PyTuple_Type, PyMethodDescr_Type;
+extern PyTypeObject PyBool_Type, PyFloat_Type, PyLong_Type, PyUnicode_Type;
 extern char _PyRuntime[];
 
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *);
@@ -82,7 +83,11 @@ void PyErr_Clear(void), PyErr_Fetch(PyObject **, PyObject **, PyObject **);
 void PyErr_Restore(PyObject *, PyObject *, PyObject *), PyErr_NormalizeException(PyObject **, PyObject **, PyObject **);
 int PyErr_ExceptionMatches(PyObject *);
 PyObject *PyObject_CallFunctionObjArgs(PyObject *, ...), *PyObject_GetAttrString(PyObject *, const char *);
-PyObject *PyObject_GenericGetDict(PyObject *, void *);
+PyObject *PyObject_GenericGetDict(PyObject *, void *), *PyObject_GetAttr(PyObject *, PyObject *);
+PyObject *PyObject_CallFunction(PyObject *, const char *, ...), *PyObject_CallMethodObjArgs(PyObject *, PyObject *, ...);
+PyObject *PyDict_GetItem(PyObject *, PyObject *), *PyUnicode_InternFromString(const char *);
+int PyDict_Next(PyObject *, ssize_t *, PyObject **, PyObject **);
+ssize_t PyObject_Hash(PyObject *);
 int PyObject_IsTrue(PyObject *), PyType_IsSubtype(PyTypeObject *, PyTypeObject *);
 PyObject *PyInstanceMethod_New(PyObject *), *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *);
 PyObject *PyObject_Call(PyObject *, PyObject *, PyObject *);

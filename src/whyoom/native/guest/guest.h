@@ -5,6 +5,7 @@
 #include "../tap/tap.h"
 #include "cpython.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 extern struct tap *tap;
@@ -25,11 +26,28 @@ static inline uintptr_t next_link(uintptr_t link) { return *(uintptr_t *)link & 
 void collector_suspend(void), collector_resume(void);
 void collector_abandon(void); /* resumes without touching any object, as is needed just after a fork */
 PyObject *collector_call_thoroughly(PyObject *callback);
+int collector_hold(void);         /* keeps it from starting until the count that this returns is put back */
+bool collector_has_remains(void); /* of a look, which the next few quiet calls must count */
 
-/* Calls `callback(first, second)` unnoticed; either argument may be null. With `many`, the one
- * argument is a tuple of those objects. Returns 1 if it ran, and -1 if the job has an exception. */
-int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count);
+static inline void reset_device_counts(void)
+{
+    for (struct device_counts *counts = tap->devices; counts < tap->devices + tap->device_count; counts++)
+        counts->floor = counts->top = counts->live, counts->optimizer_top = counts->pass_top = 0;
+}
+
+/* For `callback(first, second)`; either argument may be null. With `many`, the one argument is a tuple of those. */
+struct request {
+    PyObject *callback, *first, *second, *const *many;
+    ssize_t count;
+    bool has_raised; /* the watched call that it follows */
+};
+
+/* Calls it unnoticed. Returns 1 if it was answered, and -1 if the job has an exception. */
+int quiet_call(struct request);
 bool quiet_is_busy(void), quiet_is_busy_elsewhere(void);
+
+bool routine_answers(const struct request *); /* otherwise Python must, and these three come in turn */
+void routine_hand_over(void), routine_before_python(const struct request *), routine_after_python(void);
 
 /* A subinterpreter has a collector of its own, and no object may pass between it and the probe. */
 static inline bool in_main_interpreter(void)
@@ -71,7 +89,8 @@ void frames_show_probe(void *hidden_before);
     X(find_main_thread, METH_O) X(guard_resize, METH_O) X(is_running, METH_O)                     \
     X(has_raised, METH_NOARGS) X(pace, METH_VARARGS) X(watch_like, METH_O) X(as_method, METH_O)  \
     X(around, METH_VARARGS) X(resume, METH_NOARGS) X(withdraw, METH_NOARGS)                       \
-    X(trace_lines, METH_VARARGS) X(traced_lines, METH_NOARGS)
+    X(trace_lines, METH_VARARGS) X(traced_lines, METH_NOARGS)                                     \
+    X(know_hooks, METH_VARARGS) X(learn_routine, METH_NOARGS) X(follow_routine, METH_VARARGS)
 #define DECLARE(name, flags) PyObject *guest_##name(PyObject *, PyObject *);
 GUEST_FUNCTIONS(DECLARE)
 

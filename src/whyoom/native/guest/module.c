@@ -57,8 +57,8 @@ static PyObject *guest_did_without(PyObject *self UNUSED, PyObject *none UNUSED)
 static PyObject *guest_device_counts(PyObject *self UNUSED, PyObject *reset)
 {
     PyObject *bytes = PyBytes_FromStringAndSize((char *)tap->devices, (ssize_t)(tap->device_count * sizeof *tap->devices));
-    for (struct device_counts *counts = tap->devices; counts < tap->devices + tap->device_count && PyObject_IsTrue(reset); counts++)
-        counts->floor = counts->top = counts->live, counts->optimizer_top = counts->pass_top = 0;
+    if (PyObject_IsTrue(reset))
+        reset_device_counts();
     return bytes;
 }
 

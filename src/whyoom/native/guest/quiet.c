@@ -27,14 +27,24 @@ static void sort_out_exception(void)
     Py_DecRef(jobs_own);
 }
 
-static void call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count)
+static void call(const struct request *request)
 {
-    PyObject *tuple = many ? first = PyTuple_New(count) : NULL;
-    for (ssize_t i = 0; tuple && i < count; i++)
-        PyTuple_SetItem(tuple, i, kept(many[i]));
+    PyObject *tuple = request->many ? PyTuple_New(request->count) : NULL;
+    for (ssize_t i = 0; tuple && i < request->count; i++)
+        PyTuple_SetItem(tuple, i, kept(request->many[i]));
     if (!PyErr_Occurred())
-        Py_DecRef(PyObject_CallFunctionObjArgs(callback, first, second, NULL));
+        Py_DecRef(PyObject_CallFunctionObjArgs(request->callback, tuple ? tuple : request->first, request->second, NULL));
     Py_DecRef(tuple);
+}
+
+static void answer(const struct request *request)
+{
+    routine_hand_over();
+    if (!PyErr_Occurred() && request->callback != NONE) {
+        routine_before_python(request);
+        call(request);
+        routine_after_python();
+    }
     if (PyErr_Occurred())
         sort_out_exception();
 }
@@ -64,15 +74,18 @@ void quiet_uncover(struct cover cover)
     PyErr_Restore(type, error, traceback);
 }
 
-int quiet_call(PyObject *callback, PyObject *first, PyObject *second, PyObject *const *many, ssize_t count)
+int quiet_call(struct request request)
 {
     if (busy || retired || !generations || !in_main_interpreter())
         return 0;
     busy = true, busy_thread = pthread_self();
+    if (routine_answers(&request)) {
+        busy = false;
+        return 1;
+    }
     collector_suspend();
     struct cover cover = quiet_cover();
-    if (callback != NONE)
-        call(callback, first, second, many, count);
+    answer(&request);
     quiet_uncover(cover);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
@@ -95,7 +108,7 @@ PyObject *guest_quietly(PyObject *self UNUSED, PyObject *arguments)
     PyObject *callback, *argument = NULL;
     if (!PyArg_ParseTuple(arguments, "O|O", &callback, &argument))
         return NULL;
-    return quiet_call(callback, argument, NULL, NULL, 0) < 0 ? NULL : kept(NONE);
+    return quiet_call((struct request){.callback = callback, .first = argument}) < 0 ? NULL : kept(NONE);
 }
 
 PyObject *guest_thoroughly(PyObject *self UNUSED, PyObject *callback)
@@ -133,7 +146,7 @@ int run_rise_callback(void *unused UNUSED)
 {
     if (!rise_callback || around_defers_rise())
         return 0;
-    int outcome = quiet_call(rise_callback, NULL, NULL, NULL, 0);
+    int outcome = quiet_call((struct request){.callback = rise_callback});
     if (!outcome && !retired) { /* the probe was busy, so ask again soon */
         tap->rise_bar = tap_live(tap) + (1 << 20);
         tap->device_rise_bar = tap->device_live + (1 << 20);

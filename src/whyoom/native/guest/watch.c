@@ -31,7 +31,7 @@ static PyObject *finish(const struct watch *watch, PyObject *first, PyObject *re
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     raised = !result;
-    if (quiet_call(watch->after, first, result ? result : NONE, NULL, 0) >= 0) {
+    if (quiet_call((struct request){.callback = watch->after, .first = first, .second = result ? result : NONE, .has_raised = raised}) >= 0) {
         PyErr_Restore(type, error, traceback);
         return result;
     }
@@ -47,8 +47,10 @@ static PyObject *watched(PyObject *function, PyObject *const *arguments, size_t 
     struct watch *watch = watch_of(function);
     int *depth = &depths[watch - watches], seen = 0;
     ssize_t count = (ssize_t)(flagged_count << 1 >> 1) + (keywords ? PyTuple_Size(keywords) : 0);
-    if (!(watch->outermost_only && *depth))
-        seen = watch->before == NONE ? 1 : quiet_call(watch->before, NULL, NULL, count ? arguments : &function, count);
+    if (!(watch->outermost_only && *depth)) {
+        struct request request = {.callback = watch->before, .many = count ? arguments : &function, .count = count};
+        seen = watch->before == NONE ? 1 : quiet_call(request);
+    }
     if (seen < 0)
         return NULL;
     ++*depth, watch->running++;

@@ -90,6 +90,27 @@ def resume() -> None:
 def withdraw() -> None:
     """End every watch and trace, and let go of the callbacks."""
 
+# Passes that are all alike
+
+def know_hooks(
+    hooks: tuple[Callable[..., None], ...],
+    catch_up: Callable[[int, float, int, bytes, bytes, bytes], None],
+    tensor_type: type,
+    is_grad_enabled: Callable[[], bool],
+    has_modes: Callable[[], int],
+    /,
+) -> None:
+    """`catch_up` is told how many passes began without Python, and of the last: its time, its floor, the ids of its
+    arguments, the address and size of their tensors, and each hook since with the id of its module or optimizer."""
+
+def learn_routine() -> None:
+    """Note the hooks from here to the start of the next pass."""
+
+def follow_routine(
+    began: float, due: float, tick: int, top: int, device_top: int, floor: int, device_floor: int, /
+) -> bool:
+    """Answer those hooks natively, up to these bars. False unless they were all learnt."""
+
 # The tap
 
 def image() -> int: ...

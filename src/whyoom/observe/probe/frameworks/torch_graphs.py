@@ -90,6 +90,9 @@ class Graphs:
         self._patterns: dict[int, list[bool]] = {}
         self._budget = Budget(0.1, 0.002)
 
+    def are_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def await_backward(self, recorded: Pass) -> None:
         self._waiting.append(recorded)
         if len(self._waiting) > MOST_WAITING:

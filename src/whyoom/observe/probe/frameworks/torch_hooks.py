@@ -8,6 +8,7 @@ import sys
 from .. import guest
 from ..objects import leaves
 from ..watching import watch_attribute
+from . import torch_routine
 from .torch_graphs import Graphs
 from .torch_losses import Losses
 from .torch_models import Models
@@ -15,6 +16,7 @@ from .torch_modules import Modules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from ..steps.passes import Pass
@@ -41,13 +43,18 @@ class Hooks:
         self._in_backward = False
         self._engines: list[Any] = []
         guest.shield(torch._C._dynamo.eval_frame.set_eval_frame)
-        guest.watch(torch.nn.Module.__call__, self._before_forward, self._after_forward, True, True)
-        self._watch_backward()
-        self._watch_optimizers()
+        forward, steps = (self._before_forward, self._after_forward), (self._progress.begin_optimizer, self._after_step)
+        guest.watch(torch.nn.Module.__call__, *forward, True, True)
+        hooks = (*forward, *self._watch_backward(), *steps)
+        self._watch_optimizers(*steps)
+        self._routine = torch_routine.Routine(adapter.probe) if torch_routine.is_possible(adapter.probe) else None
+        if self._routine:
+            has_modes = torch._C._len_torch_function_stack
+            guest.know_hooks(hooks, self._catch_up, torch.Tensor, torch.is_grad_enabled, has_modes)
 
-    def _watch_backward(self) -> None:
-        """Up to version 2.2, its two callers go to the engine by themselves."""
-        autograd = self._torch.autograd
+    def _watch_backward(self) -> tuple[Callable[..., None], Callable[..., None]]:
+        """Gives the hooks of `backward()`. Up to version 2.2, it and `grad()` go to the engine by themselves."""
+        autograd, after = self._torch.autograd, self._after_backward
         if hasattr(autograd, "_engine_run_backward"):
             entries = {"_engine_run_backward": lambda given: self._before_backward(given[0], given[-1] is True)}
         else:
@@ -57,26 +64,30 @@ class Hooks:
             }
         for name, before in entries.items():
             self._engines.append(getattr(autograd, name))
-            watch_attribute(autograd, name, before, self._after_backward)
+            watch_attribute(autograd, name, before, after)
+        return next(iter(entries.values())), after
 
-    def _watch_optimizers(self) -> None:
-        is_compiling, progress, modules = self._is_compiling, self._progress, self._modules
+    def _watch_optimizers(self, before_step: Callable[[], None], after_step: Callable[[object], None]) -> None:
+        is_compiling = self._is_compiling
 
         # torch.compile traces into these hooks, and must find nothing in them.
         def before(optimizer: object, arguments: object, keywords: object) -> None:
             if not is_compiling():
-                guest.quietly(progress.begin_optimizer)
+                guest.quietly(before_step)
 
         def after(optimizer: object, arguments: object, keywords: object) -> None:
             if not is_compiling():
-                if guest.device_live():
-                    guest.quietly(modules.note_optimizer, optimizer)
-                guest.quietly(progress.end_optimizer, id(optimizer))
+                guest.quietly(after_step, optimizer)
 
         hooks = sys.modules["torch.optim.optimizer"]
         self._adapter.probe.undo.append(hooks.register_optimizer_step_pre_hook(before).remove)
         self._adapter.probe.undo.append(hooks.register_optimizer_step_post_hook(after).remove)
-        progress.has_optimizer = self._has_optimizer
+        self._progress.has_optimizer = self._has_optimizer
+
+    def _after_step(self, optimizer: object) -> None:
+        if guest.device_live():
+            self._modules.note_optimizer(optimizer)
+        self._progress.end_optimizer(id(optimizer))
 
     def _has_optimizer(self) -> bool:
         """PyTorch marks a class's `step` when the first such optimizer is made."""
@@ -112,6 +123,8 @@ class Hooks:
         self._pass = self._progress.begin_pass(guest.site_here(), training, graph, shape, size, address)
         self._pass.first_node = self._next_node()
         self._models.note_pass(arguments[0], parameter)
+        if self._routine:
+            self._routine.at_pass(self._graphs.are_waiting())
 
     def _note_version(self, parameter: Any) -> None:
         if len(self._versions) == MOST_MODELS:
@@ -124,7 +137,6 @@ class Hooks:
         current = self._pass
         if current is None or id(module) != self._model:
             return
-        self._pass = None
         current.end_node = self._next_node()
         with self._tensors.plainly():
             most, has_graph = 0, False
@@ -135,6 +147,10 @@ class Hooks:
                         most, current.output_shape = count, tensor.shape
         # A model may take gradients inside itself, and leave no graph behind. Autocast makes nodes even under no_grad.
         current.graph = current.end_node > current.first_node and (has_graph or (current.graph and not most))
+        self._end_forward(current)
+
+    def _end_forward(self, current: Pass) -> None:
+        self._pass = None
         if current.graph:
             self._graphs.await_backward(current)
         self._progress.end_forward()
@@ -157,6 +173,39 @@ class Hooks:
         self._progress.end_backward(failed := guest.has_raised())
         if not failed and not self._model:  # a job of bare tensors: its backward passes keep the time
             self._progress.begin_bare_pass(guest.site_here())
+
+    def _catch_up(self, count: int, time: float, floor: int, arguments: bytes, inputs: bytes, missed: bytes) -> None:
+        """Python last saw the start of a pass. The hooks since the latest start do what they did in the one before."""
+        assert self._routine
+        pattern, current = self._routine.pattern, self._progress.current
+        if count:
+            current = self._pass = self._routine.skip(count, time, floor)
+            self._adapter.arguments = set(memoryview(arguments).cast("Q"))
+            self._tensors.inputs = {start << 64 | size for start, size in _pairs(inputs) if start}
+        for hook, subject in _pairs(missed):
+            if hook == torch_routine.AFTER_FORWARD and subject == self._model:
+                current.end_node, current.graph, current.output_shape = (
+                    self._next_node(),
+                    pattern.graph,
+                    pattern.output_shape,
+                )
+                self._end_forward(current)
+            elif hook == torch_routine.BEFORE_BACKWARD:
+                self._in_backward = True
+                self._graphs.note_backward((), self._torch.Tensor)
+                self._progress.begin_backward(True)
+            elif hook == torch_routine.AFTER_BACKWARD:
+                self._in_backward = False
+                self._progress.end_backward(failed=False)
+            elif hook == torch_routine.BEFORE_STEP:
+                self._progress.begin_optimizer()
+            elif hook == torch_routine.AFTER_STEP:
+                self._progress.end_optimizer(subject)
+
+
+def _pairs(words: bytes) -> Iterator[tuple[int, int]]:
+    numbers = memoryview(words).cast("Q")
+    return zip(numbers[::2], numbers[1::2])
 
 
 def _is_training(attributes: dict[str, Any]) -> bool:

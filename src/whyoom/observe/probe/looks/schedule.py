@@ -117,6 +117,12 @@ class Looks(Listener):
                 self._within(self._routine)
         self._is_at_pass = False
 
+    def bars(self) -> tuple[int, int, int] | None:
+        """No pass before this tick needs a look, while the floors of the host and of the devices stay below these."""
+        if self._follow_up or self._scene.tracing.is_watching:
+            return None
+        return int(self._next_tick), self._host.floor_bar, self._devices.floor_bar
+
     def at_refusal(self) -> None:
         if self._refused.allows():
             self._within(self._refused)

@@ -23,7 +23,7 @@ class Tracing:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._watched: list[Lines] = []
-        self._is_watching = False
+        self.is_watching = False
         self._hits = 0
 
     def await_next_statement(self) -> bool:
@@ -36,12 +36,12 @@ class Tracing:
         """Those of them that run are recorded by `collect`."""
         if lines not in self._watched and len(self._watched) < MOST_TRACES and self._start(lines):
             self._watched.append(lines)
-            self._is_watching, self._hits = True, 0
+            self.is_watching, self._hits = True, 0
 
     def collect(self) -> None:
-        if not self._is_watching:
+        if not self.is_watching:
             return
-        hits, self._is_watching = guest.traced_lines()
+        hits, self.is_watching = guest.traced_lines()
         if hits != self._hits:
             self._hits = hits
             lines = [(code.co_filename, line) for bit, (code, line) in enumerate(self._watched[-1]) if hits >> bit & 1]
@@ -49,6 +49,6 @@ class Tracing:
 
     def _start(self, lines: Lines) -> bool:
         self.collect()
-        if self._is_watching or sys.gettrace() is not None:
+        if self.is_watching or sys.gettrace() is not None:
             return False
         return guest.trace_lines(lines, tuple([code for code, _, _ in guest.stacks()]))

@@ -63,6 +63,11 @@ class PassLog:
         elif last.edition or last.tick <= FIRST_PASSES or last.time > self._written_at + PASS_INTERVAL:
             self.write(last)
 
+    def bars(self) -> tuple[float, int, int]:
+        """A pass is recorded if it begins later than this, or if its top on the host or on the devices is higher."""
+        due = min(self._outline_due, self._written_at + PASS_INTERVAL)
+        return due, int(self._highest * HIGHER), int(self._highest_on_devices * HIGHER)
+
     def highest(self) -> tuple[int, int]:
         """The most live bytes so far, on the host and on the devices."""
         on_devices = _top_of_all(guest.device_counts(False))

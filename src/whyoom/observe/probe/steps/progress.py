@@ -82,6 +82,20 @@ class Progress:
         self.listener.at_pass(calls)
         return current
 
+    def skip_passes(self, count: int, are_steps: bool, began: float, floor: int) -> None:
+        """That many more like the current one have begun, and the last of them is current now."""
+        like, kind = self.current, self.current.site * 2 + self.current.training
+        calls = self._calls[kind] = self._calls.get(kind, 0) + count
+        self.tick += count
+        if are_steps:
+            self.step += count
+            self.backwards += count
+        elif not self.backwards:
+            self.batches = max(self.batches, calls)
+        current = self.current = Pass(self.tick, self.step, like.site, like.training, like.graph)
+        current.time, current.floor, current.model, current.first_node = began, floor, like.model, like.first_node
+        current.input_shape, current.input_bytes = like.input_shape, like.input_bytes
+
     def begin_bare_pass(self, site: int) -> None:
         """For a job without a model, whose next pass begins where its backward pass ends."""
         due, self._update_due = self._update_due, False
@@ -113,8 +127,11 @@ class Progress:
         self._enter(OPTIMIZER if self._in_optimizer else BETWEEN)
         self.listener.at_stage(self.backwards)
 
+    def may_count_an_update(self) -> bool:
+        return self._update_due and not self.optimized
+
     def _count_update(self) -> None:
-        if self._update_due and not self.optimized and (self._weights_changed or not self.has_optimizer()):
+        if self.may_count_an_update() and (self._weights_changed or not self.has_optimizer()):
             self._update_due = False
             self._count_step()
         self._weights_changed = False
