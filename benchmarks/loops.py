@@ -7,6 +7,7 @@ transformer's layers and the loader's workers.
 """
 
 import sys
+import time
 
 import torch
 import torch.nn.functional as F
@@ -62,3 +63,4 @@ for _ in range(int(steps)):
     loss.backward()
     optimizer.step()
 print(f"loss {loss.item():.6f}")
+time.sleep(0.05)  # on a shared core, PyTorch aborts if its backward thread has not finished as Python ends

@@ -19,6 +19,9 @@ from whyoom.record.events import Sample, Usage
 DRIFT, LEAST_DRIFT = 0.01, 2 * MIB
 MOST_FREED = 0.03  # of the tree's anonymous memory during a weighing, for it to stand
 STALE_SECONDS = 10.0
+# A loader's workers take a fault for each page of each batch, and copy nothing. So each weighing that finds the
+# estimate right doubles the time for which faults alone call for no other.
+LEAST_PATIENCE, MOST_PATIENCE = 0.1, 3.0
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Meter:
         self._weighing, self._counting = Pace(0.4, 0.004), Pace(0.2, 0.002)
         self._weighed_at, self._weighed_pids = 0.0, {0}
         self._file_share = self._largest_file = self._shared_share = self._largest_shared = 0
-        self._latest_file = 0
+        self._latest_file, self._patience = 0, 0.0
         self._shm_used = shared.used()
 
     def sample(self, exact: bool = False, steady: bool = False) -> Sample:
@@ -59,7 +62,9 @@ class Meter:
             with self._weighing.spending():
                 self._weigh(processes)
                 self._count_files(processes)
-            sample = self._estimate(processes)
+            estimated, sample = sample, self._estimate(processes)
+            was_right = abs(_shares(sample) - _shares(estimated)) < drift
+            self._patience = min(max(self._patience * 2, LEAST_PATIENCE), MOST_PATIENCE) if was_right else 0.0
         elif self._shm_needs_counting(sample, drift, steady):
             with self._counting.spending():
                 self._count_files(processes)
@@ -106,6 +111,8 @@ class Meter:
             return True
         if self._forks and self._weighed_pids - {process.pid for process in processes}:
             return True
+        if time.monotonic() < self._weighed_at + self._patience:
+            return False
         # Copying an inherited page changes no resident size, but it does take a fault.
         faults = [
             identity.faults - fork.faults for pid, fork in self._forks.items() if (identity := procfs.identity(pid))
@@ -146,6 +153,10 @@ class Meter:
     def _count_files(self, processes: list[Process]) -> None:
         self.files.count(process.pid for process in processes)
         self._shm_used = shared.used()
+
+
+def _shares(sample: Sample) -> int:
+    return sum(usage.share for usage in sample.processes)
 
 
 def _largest(processes: list[Process]) -> tuple[int, int]:

@@ -25,8 +25,8 @@ from whyoom.record.terms import OUTLINE_SECONDS, OUTLINE_SHARE
 from whyoom.record.writer import Writer
 
 SAMPLE_INTERVAL = 1.0
-CALM_SECONDS, STEADY_SECONDS = 2.0, 15.0  # without a new high
-HIGHER = 1.002
+CALM_SECONDS, SETTLED_SECONDS, STEADY_SECONDS = 2.0, 4.0, 10.0  # without a rise
+HIGHER, RISE = 1.002, 1.02  # a loader's queue makes small new highs for minutes
 NEAR_THE_PEAK = 0.97
 NEAR_CAPACITY = 0.85
 
@@ -48,7 +48,7 @@ class Recorder(Writer):
         self._surveyed: dict[int, tuple[int, Layout]] = {}  # by pid: its share then, and its layout
         self._marks: dict[int, int] = {}
         self._highest, self._highest_shm, self._written_at = 0, 0, 0.0
-        self._risen_at, self._highest_surveyed = 0.0, 0
+        self._risen_at, self._risen_to, self._highest_surveyed = 0.0, 0, 0
         self._unwritten: Sample | None = None
         self._peak: Sample | None = None
         self._began = time.monotonic()
@@ -85,12 +85,14 @@ class Recorder(Writer):
 
     def is_calm(self, sample: Sample) -> bool:
         """Whether few samples will do. For a lone process that is sooner: the kernel's mark catches its peaks."""
-        return self._is_steady() or (len(sample.processes) == 1 and sample.time > self._risen_at + CALM_SECONDS)
+        if len(sample.processes) == 1:
+            return sample.time > self._risen_at + CALM_SECONDS
+        return self._is_steady(SETTLED_SECONDS)
 
-    def _is_steady(self) -> bool:
+    def _is_steady(self, seconds: float = STEADY_SECONDS) -> bool:
         """So it is for most of a long job, which then pays less for being watched."""
         has_room = self._highest < self._capacity * NEAR_CAPACITY
-        return has_room and self._highest > 0 and time.monotonic() > self._risen_at + STEADY_SECONDS
+        return has_room and self._highest > 0 and time.monotonic() > self._risen_at + seconds
 
     def flush(self) -> None:
         """The last sample, and the highest once more: in a long run, nearly as high ones may have displaced it."""
@@ -102,7 +104,8 @@ class Recorder(Writer):
         high = sample.total > self._highest * HIGHER or sample.shm > self._highest_shm * HIGHER
         self._unwritten = None
         self._peak = sample if sample.total > self._highest else self._peak
-        self._risen_at = sample.time if high else self._risen_at
+        if sample.total > self._risen_to * RISE:
+            self._risen_at, self._risen_to = sample.time, sample.total
         if high or notable or sample.time > self._written_at + SAMPLE_INTERVAL:
             self._highest, self._highest_shm = max(self._highest, sample.total), max(self._highest_shm, sample.shm)
             self._written_at = sample.time
