@@ -27,9 +27,13 @@ CASES = {
     "7b": Case("h100-80gb", [str(HERE / "finetune_7b.py")], 5, 20, 2e9),
     "70b": Case("h100-80gb:8", [*TORCHRUN, "8", str(HERE / "finetune_70b.py")], 3, 45, float("inf")),
     "70b-64": Case("h100-80gb:64", [*TORCHRUN, "64", str(HERE / "finetune_70b.py")], 3, 120, 8e9),
+    "gpt2": Case("a100-40gb", [str(HERE / "gpt2.py")], 3, float("inf"), float("inf")),
+    "gpt2-compiled": Case("a100-40gb", [str(HERE / "gpt2.py"), "--compile"], 3, float("inf"), float("inf")),
     "flax": Case("h100-80gb:8", [str(HERE / "finetune_7b_flax.py")], 3, float("inf"), 4e9),
     "lora": Case("rtx-4090", [str(EXAMPLES / "finetune.py"), str(EXAMPLES / "llama-8b"), "--lora"], 3, 45, 3e9),
 }
+IN_PYTORCH_ALONE = ["7b", "70b", "70b-64", "gpt2", "gpt2-compiled"]
+MOST_FOR_COMPILING = 2  # times the eager trial
 
 # whyoom reports the job's host memory. This adds its own.
 WHYOOM = """
@@ -57,19 +61,23 @@ def predict(python: str, case: Case) -> tuple[float, int, str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="an interpreter with PyTorch's CUDA build and transformers")
-    parser.add_argument("--only", choices=CASES)
+    parser.add_argument("--only", nargs="+", choices=CASES)
     parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
-    python, missed = str(Path(options.python).absolute()), False
-    for name in [options.only] if options.only else ["7b", "70b", "70b-64"]:  # "lora" needs TRL, and "flax" JAX
+    python, missed, medians = str(Path(options.python).absolute()), False, {}
+    for name in options.only or IN_PYTORCH_ALONE:
         case = CASES[name]
         seconds, sizes, summaries = zip(
             *(predict(python, case) for _ in range(options.rounds or case.rounds)), strict=True
         )
-        median = statistics.median(seconds)
+        median = medians[name] = statistics.median(seconds)
         print(f"{name}: {summaries[0]}")
         print(f"{median:.1f} s ({min(seconds):.1f} to {max(seconds):.1f}), {max(sizes) / 1e9:.2f} GB", flush=True)
         missed |= median > case.most_seconds or max(sizes) > case.most_bytes
+    if {"gpt2", "gpt2-compiled"} <= medians.keys():
+        ratio = medians["gpt2-compiled"] / medians["gpt2"]
+        print(f"compiled, it takes {ratio:.1f} times as long")
+        missed |= ratio > MOST_FOR_COMPILING
     return missed
 
 
