@@ -1,5 +1,4 @@
 PYTHON ?= python3
-VLLM_PYTHON ?= 3.12
 VENV ?= .venv
 FUZZ_SECONDS ?= 300
 BIN := $(abspath $(VENV))/bin
@@ -199,9 +198,9 @@ $(VENV)/.stacks: tests/requirements-stacks.txt tests/requirements-stacks-alone.t
 	touch $@
 
 # A trial cannot keep bytecode, so it is compiled here.
-$(VENV)/.vllm: | $(VENV)/.whyoom
+$(VENV)/.vllm: | $(VENV)/.whyoom $(VENV)/.python-3.12
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(VLLM_PYTHON) $(VENV)/vllm
+	$(BIN)/uv venv --quiet --clear --python $(VENV)/python-3.12/bin/python $(VENV)/vllm
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/vllm 'vllm>=0.36,<0.37'
 	touch $@
 
