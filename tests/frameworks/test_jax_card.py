@@ -11,6 +11,7 @@ from runtimes import JOBS, runtime
 LAYERS, STATE = JOBS / "jax_layers.py", JOBS / "flax_state.py"
 ON_THE_CPU = {"JAX_PLATFORMS": "cpu"}
 DESCRIBING = "import jax; from _whyoom.observe.probe.xla.card.compiler import description; print(description())"
+LINES_OF_A_LAYER = {marked_line(LAYERS, "# saved here") + offset for offset in (0, 1)}
 
 
 def python():
@@ -41,8 +42,9 @@ def test_each_steps_bytes_are_xlas_own(bench, card, count, options):
     state = {each["holder"]: each["bytes"] for each in result.report["holders"] if each["owner"] == "parameters"}
     assert sum(gpu["ledger"]["parameters"] for gpu in result.gpus.values()) == 2 * 256 * MIB
     assert all(size == 256 * MIB // count for size in state.values())
-    if "--donate" in options:  # otherwise some lie in the outputs' memory
-        assert sum(each["bytes"] for each in program["largest"]) == pytest.approx(own["temp"], rel=0.2)
+    listed = sum(each["bytes"] for each in program["largest"])
+    assert own["temp"] * 0.8 <= listed <= own["temp"] + own["output"]  # some lie in the outputs' memory
+    assert {each["where"]["line"] for each in program["largest"] if each["saved"]} <= LINES_OF_A_LAYER
     saved = [each["where"]["line"] for each in program["largest"] if each["saved"] and each["count"] > 1]
     assert "--recompute" in options or marked_line(LAYERS, "# saved here") in saved
 
@@ -51,13 +53,15 @@ def test_each_steps_bytes_are_xlas_own(bench, card, count, options):
     "options",
     [
         ["--batch", 128],
-        pytest.param(["--width", 1024, "--batch", 2048, "--donate", "--recompute"], marks=pytest.mark.slow),
+        # Its temporaries outweigh JAX's libraries, whose share of the peak moves with whatever else runs.
+        pytest.param(["--width", 128, "--batch", 65536, "--donate", "--recompute"], marks=pytest.mark.slow),
     ],
 )
 def test_the_same_booking_for_the_cpu_is_what_the_job_takes_there(bench, options):
     command = [python(), LAYERS, *options]
     booked = bench.run("--gpu", "t4", *command, env={"WHYOOM_XLA_TARGET": "cpu"}).gpu["peak_allocated_bytes"]
-    real = bench.run(*command, env=ON_THE_CPU | STEADY).host["ledger"]
+    on_one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]  # each of XLA's threads has scratch space
+    real = bench.run(*on_one_core, *command, env=ON_THE_CPU | STEADY).host["ledger"]
 
     measured = sum(real.get(owner, 0) for owner in ("parameters", "optimizer", "inputs", "held", "temporaries"))
     print(f"booked {booked:,}, measured {measured:,}")

@@ -9,7 +9,7 @@ from whyoom.ledger.errors import trouble_of
 from whyoom.ledger.gpu_process import GpuProcess
 from whyoom.ledger.moment import Moment, Part
 from whyoom.ledger.readings import Reading
-from whyoom.record.events import Block, CardSample, Device, DeviceLayout, Exit, Sample, Shortage
+from whyoom.record.events import Block, CardSample, Device, DeviceLayout, Exit, Sample, Shortage, Unmodelled
 from whyoom.record.reader import Recording
 from whyoom.record.shows import Shows
 
@@ -70,8 +70,9 @@ class Refused:
 
 
 class Gpu:
-    def __init__(self, index: int, processes: list[GpuProcess], driver: Driver, least_context: int) -> None:
-        """`least_context` is a virtual card's, which is known even if no sample fell at the right time."""
+    def __init__(self, index: int, processes: list[GpuProcess], driver: Driver, least_context: int, nccl: int) -> None:
+        """A virtual card's `least_context` and `nccl` are known even if no sample fell at the right time."""
+        self._nccl = nccl if len(processes) == 1 else 0
         self.index, self.processes, self.driver, self._least_context = index, processes, driver, least_context
         known = processes[0].device if processes and processes[0].device.total else driver.before_launch
         self.product: str | None = known.name if known else None
@@ -163,7 +164,7 @@ class Gpu:
 
     def _measure_context(self, process: GpuProcess) -> int:
         """All that the driver charges it beyond its allocator. Libraries load as the job goes on, so it is the most."""
-        found = [self._least_context + process.outside_the_allocator()]
+        found = [self._least_context + self._nccl + process.outside_the_allocator()]
         for time, used in self.driver.usage(process.pid):
             sharers = [process] if self.driver.knows_the_job else self._alive(time)
             reserved = [each.reserved_by(time + LAG) for each in sharers]
@@ -223,11 +224,12 @@ def gpus_of(recording: Recording, libraries: tuple[str, ...]) -> list[Gpu]:
     in_nvml = [usage.uuid for usage in samples[0].cards] if samples else []
     if shut_out and in_nvml:  # there was no room even for a context, so it must have been the fullest card
         processes[min(samples[0].cards, key=lambda usage: usage.total - usage.used).uuid] = []
+    nccl = dict(zip(in_nvml, (recording.supervisor.last(Unmodelled) or Unmodelled()).nccl_by_card, strict=False))
     gpus, order = [], list(dict.fromkeys((*in_nvml, *sorted(processes))))
     for position, uuid in enumerate(order):
         driver = Driver(uuid, samples)
         if uuid in processes or driver.knows_the_job:
-            gpus.append(Gpu(position, processes.get(uuid, []), driver, card.context if card else 0))
+            gpus.append(Gpu(position, processes.get(uuid, []), driver, card.context if card else 0, nccl.get(uuid, 0)))
     # Where every rank calls its own card cuda:0, they keep the machine's numbers.
     numbers = [gpu.processes[0].device.index if gpu.processes else gpu.index for gpu in gpus]
     if len(set(numbers)) == len(gpus) or Shows.DRIVER not in recording.launch.shows:

@@ -2,7 +2,7 @@
 
 from ctypes import Structure, c_char, c_int64, c_uint16, c_uint32, c_uint64
 
-NAME_BYTES, MOST_UNANSWERED = 96, 8
+NAME_BYTES, MOST_UNANSWERED, MOST_DEVICES = 96, 8, 64
 ESTIMATED = ("cudnn", "cudnn-layers", "cufft", "cusolver", "cusparse", "driver-pool")
 CARD_FILE_BYTES = 320 << 10  # with room for the accounts that follow its head
 
@@ -34,7 +34,8 @@ class CardFileHead(Structure):
         *_fields(c_uint64, "total", "context"),
         *_fields(c_uint32, "count", "major", "minor", "multiprocessors", "clock_mhz", "memory_clock_mhz"),
         *_fields(c_uint32, "lean", "bottomless", "convolved"),
-        *_fields(c_uint64, "nccl", "managed"),
+        ("nccl", c_uint64 * MOST_DEVICES),
+        ("managed", c_uint64),
         ("estimates", c_uint64 * 2 * len(ESTIMATED)),
         *_fields(c_uint32, "crash_signal", "crash_is_ours"),
         ("crashed_in", c_char * NAME_BYTES),

@@ -174,6 +174,7 @@ class Unmodelled(Event):
     crash: Crash | None = None
     # For each library that could not be asked: its largest workspace, and the most by which a real one may be larger.
     estimates: dict[str, tuple[Natural, Natural]] = {}
+    nccl_by_card: list[Natural] = []  # as `nccl`, in NVML's order
 
 
 Doubt = Literal["backend", "groups", "messages", "failure", "cards", "peaks", "batches", "named"]

@@ -55,6 +55,7 @@ class VirtualCards:
         calls = [name.value.decode(errors="replace") for name in head.unanswered if name.value]
         crash = Crash(head.crash_signal, head.crashed_in.decode(errors="replace"), bool(head.crash_is_ours))
         estimates = {name: (size, more) for name, (size, more) in zip(ESTIMATED, head.estimates, strict=True) if more}
+        nccl = head.nccl[: self._count]
         return Unmodelled(
-            calls, bool(head.convolved), head.nccl, head.managed, crash if crash.signal else None, estimates
+            calls, bool(head.convolved), max(nccl), head.managed, crash if crash.signal else None, estimates, nccl
         )

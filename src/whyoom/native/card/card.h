@@ -35,7 +35,7 @@ struct card_file {
     uint32_t lean;       /* each convolution gets its plan with the least workspace */
     uint32_t bottomless; /* never refuse, so that a job's whole need can be measured */
     uint32_t convolved;  /* whether cuDNN was asked for a convolution's workspace */
-    uint64_t nccl;       /* the most that one process was charged for NCCL's buffers on one card */
+    uint64_t nccl[MOST_DEVICES]; /* the most that one process was charged for NCCL's buffers on each card */
     uint64_t managed;    /* the most that one process had of memory that the driver pages */
     struct estimate {
         uint64_t charged, more; /* the largest workspace, and the most by which a real one may be larger */

@@ -33,7 +33,7 @@ static int charge(struct communicator *communicator, uint64_t bytes)
         return NCCL_CUDA_ERROR;
     communicator->charged += bytes;
     uint64_t total = __atomic_add_fetch(&charged[card], bytes, __ATOMIC_RELAXED), most = 0;
-    while (most < total && !__atomic_compare_exchange_n(&card_file()->nccl, &most, total, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    while (most < total && !__atomic_compare_exchange_n(&card_file()->nccl[card], &most, total, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
     return SUCCESS;
 }

@@ -30,7 +30,7 @@ class Life:
         names = [name for each in (self.maker, *self.users) if (name := each.attribute("op_name"))]
         if names and "transpose(" in names[0]:
             return "backward"
-        return "saved" if any("transpose(" in name for name in names) else "other"
+        return "saved" if any("transpose(" in name for name in names) and "jvp(" in names[0] else "other"
 
 
 def at_the_fullest(module: Module, computation: str = "", depth: int = 0) -> list[Life]:
