@@ -97,3 +97,10 @@ def test_a_jax_job_that_runs_out_is_told_why(name, cause):
     result = replay(name)
 
     assert (result.prediction["verdict"], result.causes) == ("does_not_fit", [cause])
+
+
+def test_checkpointing_a_jax_layer_saves_about_what_was_said():
+    before, after = replay("jax.large_batch"), replay("jax.large_batch.recomputed")
+    (said,) = [each["bytes"] for each in before.finding["options"] if "jax.checkpoint" in each["text"]]
+
+    assert said == pytest.approx(before.prediction["needs_bytes"] - after.prediction["needs_bytes"], rel=0.2)

@@ -284,6 +284,7 @@ def _in_other_frameworks():
         "jax.train_state": predicted("rtx-4090", jobs / "flax_state.py", runtime="jax_current"),
         "jax.over_its_share": layers.given("--layers", 24, "--batch", 64, "--donate"),
         "jax.large_batch": layers.given("--batch", 100_000, "--donate"),
+        "jax.large_batch.recomputed": layers.given("--batch", 100_000, "--donate", "--recompute"),
         "jax.large_state": layers.given("--layers", 40, "--batch", 64, "--donate"),
         "mxnet.learner": on_the_host(jobs / "mxnet_learner.py", runtime="mxnet"),
         "mxnet.records.shallow": cases["mxnet.records"].given("--shallow"),

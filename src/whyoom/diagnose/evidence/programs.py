@@ -101,11 +101,12 @@ def recomputable(program: Program) -> Recomputable | None:
         return None
     chosen = max(large, key=lambda each: frames[each][0])
     name, kinds = chosen[1].rpartition("<locals>.")[2], within[chosen]
-    # One layer's values are still alive at a time, with their gradients.
+    # One layer's values are still alive at a time, with their gradients, in place of the other temporaries.
     # Each layer's input is kept, and is taken to be its narrowest value.
     calls, saved = min(each.count for each in kinds), _size(kinds)
     inputs = calls * min(each.size for each in kinds if each.size >= kinds[0].size * LEAST_INPUT)
-    saving = saved - 2 * saved // calls - inputs
+    others = _size([each for each in program.largest if each.role != "saved"])
+    saving = saved - max(0, 2 * saved // calls - others) - inputs
     return Recomputable("" if name.startswith("<") else name, frames[chosen][1], calls, saving) if saving > 0 else None
 
 
