@@ -53,10 +53,11 @@ def test_nor_from_a_trial_whose_scratch_folder_filled(bench, on_a_small_disk):
     assert "TMPDIR" in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("arguments", [["causes"], ["explain", "log"], ["--version"]])
-def test_a_report_that_could_not_be_written_is_a_failure(bench, arguments):
+@pytest.mark.parametrize("arguments", [["causes"], ["explain", "log"], ["--version"], ["-h"]])
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_report_that_could_not_be_written_is_a_failure(bench, arguments, unbuffered):
     bench.script("MemoryError", "log")
-    result = bench.bare("sh", "-c", '"$@" > /dev/full', "sh", *WHYOOM, *arguments)
+    result = bench.bare("sh", "-c", '"$@" > /dev/full', "sh", *WHYOOM, *arguments, env={"PYTHONUNBUFFERED": unbuffered})
 
     assert (result.status, len(result.stderr.splitlines())) == (2, 1)
     assert "No space left on device" in result.stderr

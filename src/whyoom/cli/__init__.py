@@ -1,5 +1,6 @@
 """The command line: one file for each verb."""
 
+import contextlib
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from whyoom import __version__, native
-from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, CannotStart, describe
+from whyoom.base.errors import NO_NATIVE_PART, TO_GET_THE_NATIVE_PART, CannotStart, WhyoomError, describe
 from whyoom.cli import completion
-from whyoom.cli.output import complain
+from whyoom.cli.output import complain, even_if_closed
 from whyoom.observe.supervisor import inherited
 
 BAD_INPUT, OWN_ERROR_IN_RUN = 2, 125  # `run` passes on the job's status, so its own must be a rare one
@@ -53,16 +54,27 @@ def _app(first_argument: str) -> typer.Typer:
     return app
 
 
+def _flush() -> None:
+    """Python would do so as it ends, and answer a full disk with a traceback and a status of its own."""
+    if sys.stdout:
+        with even_if_closed(sys.stdout):
+            sys.stdout.flush()
+
+
 def main() -> NoReturn:
     arguments = sys.argv[1:] or completion.words_so_far() or ["--help"]
     failed = OWN_ERROR_IN_RUN if arguments[0] == "run" else BAD_INPUT
     inherited.restore_locale()
     try:
-        sys.exit(_app(arguments[0])(arguments, prog_name="whyoom", standalone_mode=False))
+        status = _app(arguments[0])(arguments, prog_name="whyoom", standalone_mode=False)
+        _flush()
+        sys.exit(status)
     except typer.TyperException as error:
         complain(error.format_message())
     except Exception as error:
         complain(describe(error))
         if isinstance(error, CannotStart) and arguments[0] == "run":
             sys.exit(error.status)
+    with contextlib.suppress(WhyoomError):
+        _flush()
     sys.exit(failed)
