@@ -59,5 +59,6 @@ def test_jax_grows_on_demand_even_where_the_environment_says_otherwise(bench):
 def test_a_jax_without_its_plugin_says_so(bench, said):
     result = bench.run("--gpu", "t4", runtime("jax"), EXAMPLES / "jax_embedding.py")
 
-    assert result.report["prediction"]["verdict"] == "unknown"
-    said([note for note in result.report["notes"] if "JAX" in note.upper()])
+    assert (result.status, result.report["prediction"]["verdict"]) == (0, "unknown")
+    (note,) = [note for note in result.report["notes"] if "plugin" in note]
+    said(note)

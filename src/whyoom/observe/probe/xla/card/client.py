@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
+from ... import guest
 from . import driver
 from .allocator import DEFAULT_SHARE, Allocator
 from .internals import bridge, jax, native, xla_client
@@ -37,9 +38,8 @@ class Client:
 
         def start_backend(platform: str) -> Any:
             if "cuda" not in bridge._backend_factories:
-                self._context.notice(
-                    f"JAX {self._version} lacks its CUDA plugin, which needs no GPU: install `jax[cuda13]`."
-                )
+                text = f"JAX {self._version} lacks its CUDA plugin, which needs no GPU: install `jax[cuda13]`."
+                guest.quietly(self._context.notice, text)
             return self._start() if platform == "cuda" and "cuda" in bridge._backend_factories else start(platform)
 
         bridge._init_backend = start_backend

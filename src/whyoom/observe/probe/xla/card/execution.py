@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ... import guest
 from .. import hlo, programs
 from .compiler import ForTheCard
 from .driver import may_lack_support
@@ -181,7 +182,8 @@ class Booked:
             part = self._true_parts[is_known]
             return part(arguments) if part else {}
         except Exception:  # not every operation can be split or run on the CPU, and then all outputs are placeholders
-            self._execution.context.notice(f"Counters and keys that `{self.name}` returns are placeholders.")
+            text = f"Counters and keys that `{self.name}` returns are placeholders."
+            guest.quietly(self._execution.context.notice, text)
             self._true_parts[is_known] = None
             return {}
         finally:
