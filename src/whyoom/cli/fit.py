@@ -3,6 +3,7 @@
 import enum
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +26,6 @@ from whyoom.report.model.fit import Fit
 from whyoom.report.terminal import fit as view
 from whyoom.report.wording import of_a_plan
 from whyoom.trial.runner import Interrupted
-from whyoom.trial.sandbox.choice import Mechanism
-from whyoom.trial.spec import Spec
 
 DOES_NOT_FIT = 3
 DEFAULT_PLAN = Path("whyoom-plan.toml")
@@ -62,18 +61,8 @@ def fit(
     options = Options(common.limit_of(limit), steps, common.seconds_of(duration, card), remedies_for([]))
     launch.require_the_probe(launch.resolve(command))
     report_files.check((plan or DEFAULT_PLAN, json, html), report_files.named_in(command))
-    all_ranks |= bool(limit)  # that is for all of them together
-    spec = Spec(
-        command,
-        options,
-        card,
-        sandbox or Mechanism.AUTO,
-        online,
-        captured=True,
-        until_repeated=duration is None,
-        all_ranks=all_ranks,
-    )
-    trials = Trials(spec, out, complain)
+    spec = common.spec_of(command, options, card, sandbox, online, all_ranks, duration)
+    trials = Trials(replace(spec, captured=True), out, complain)
     search, signal = None, None
     try:
         search = Search(Lab(trials, Setup(card, command), is_real=gpu is None), allow is Allowed.CHANGED)

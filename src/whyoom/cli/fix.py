@@ -1,6 +1,7 @@
 """`whyoom fix`."""
 
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -17,8 +18,6 @@ from whyoom.observe.supervisor.supervise import Options
 from whyoom.report.model import to_json
 from whyoom.report.terminal import fix as view
 from whyoom.trial.runner import Interrupted
-from whyoom.trial.sandbox.choice import Mechanism
-from whyoom.trial.spec import Spec
 
 
 def fix(
@@ -41,18 +40,8 @@ def fix(
         raise WhyoomError("no command to fix; try: whyoom fix train.py")
     card = common.card_of(gpu, gpu_memory)
     options = Options(common.limit_of(limit), steps, common.seconds_of(duration, card), remedies_for([]))
-    all_ranks |= bool(limit)  # that is for all of them together
-    spec = Spec(
-        command,
-        options,
-        card,
-        sandbox or Mechanism.AUTO,
-        online,
-        captured=True,
-        compared=card is None,
-        all_ranks=all_ranks,
-        until_repeated=duration is None,
-    )
+    spec = common.spec_of(command, options, card, sandbox, online, all_ranks, duration)
+    spec = replace(spec, captured=True, compared=card is None)
     report_files.check((json, html), report_files.named_in(command))
     try:
         report, content = conduct.fix(Trials(spec, out, complain), apply)

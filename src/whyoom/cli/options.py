@@ -12,10 +12,11 @@ from whyoom.base.errors import WhyoomError
 from whyoom.base.units import MIB, format_size, parse_duration, parse_size
 from whyoom.cli.completion import one_of
 from whyoom.observe.remedies import REMEDIES
+from whyoom.observe.supervisor.supervise import Options
 from whyoom.record import card_file
 from whyoom.record.events import VirtualCard
 from whyoom.trial.sandbox.choice import Mechanism
-from whyoom.trial.spec import default_seconds
+from whyoom.trial.spec import Spec, default_seconds
 
 CommandArgument = Annotated[
     list[str] | None, typer.Argument(metavar="COMMAND", help="A leading x.py runs under `python`.")
@@ -82,3 +83,18 @@ def refuse_without_a_card(option: str, given: object) -> None:
 def seconds_of(duration: str | None, card: VirtualCard | None) -> float:
     """For a trial."""
     return default_seconds(card) if duration is None else parse_duration(duration)
+
+
+def spec_of(
+    command: list[str],
+    options: Options,
+    card: VirtualCard | None,
+    sandbox: Mechanism | None,
+    online: bool,
+    all_ranks: bool,
+    duration: str | None,
+) -> Spec:
+    all_ranks |= options.limit is not None  # a limit is for all of them together
+    return Spec(
+        command, options, card, sandbox or Mechanism.AUTO, online, all_ranks=all_ranks, until_repeated=duration is None
+    )

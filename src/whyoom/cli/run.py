@@ -34,9 +34,7 @@ from whyoom.record.events import Task
 from whyoom.report.build.run import build_and_quote
 from whyoom.report.model import Report
 from whyoom.trial.runner import run_trial, supervise
-from whyoom.trial.sandbox.choice import Mechanism
 from whyoom.trial.shorter import try_shorter
-from whyoom.trial.spec import Spec
 
 OVER_BUDGET, REFUSED = 3, 125
 POOLS = re.compile(r"host|shm|cuda:[0-9]+")
@@ -78,16 +76,8 @@ def run(
     budgets = [_parse_budget(text) for text in budget or ()]
     files = Files(json, markdown, html).checked(*filter(None, [plan]), *report_files.named_in(command or []))
     if card:
-        all_ranks |= bool(budgets or limit)  # which may be for the host, or for any one card
-        spec = Spec(
-            command or [],
-            options,
-            card,
-            sandbox or Mechanism.AUTO,
-            online,
-            all_ranks=all_ranks,
-            until_repeated=duration is None,
-        )
+        all_ranks |= bool(budgets)  # which may be for the host, or for any one card
+        spec = common.spec_of(command or [], options, card, sandbox, online, all_ranks, duration)
         job = run_trial(spec, out, complain).job
         try_shorter(spec, job, complain)
     else:

@@ -31,8 +31,6 @@ from whyoom.report.terminal import takes_colour
 from whyoom.trial import cluster
 from whyoom.trial.cache import Cache
 from whyoom.trial.runner import Interrupted
-from whyoom.trial.sandbox.choice import Mechanism
-from whyoom.trial.spec import Spec
 from whyoom.trial.worker import Order, run_here
 
 MARGIN = "5%"  # over twice the virtual card's usual error, and above what the host's peak moves by itself
@@ -86,15 +84,7 @@ def sweep(
         options = Options(
             common.limit_of(limit and fill(limit, values)), steps, common.seconds_of(duration, card), applied
         )
-        spec = Spec(
-            template.command_for(values),
-            options,
-            card,
-            sandbox or Mechanism.AUTO,
-            online,
-            all_ranks=all_ranks or bool(limit),
-            until_repeated=duration is None,
-        )
+        spec = common.spec_of(template.command_for(values), options, card, sandbox, online, all_ranks, duration)
         return Order(spec, template.environment_for(values), template.secrets_for(values), folder.working_folder())
 
     ends = [Axis(axis.name, [axis.text(0), axis.text(-1)]) if axis is searched else axis for axis in axes]

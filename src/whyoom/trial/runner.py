@@ -95,8 +95,9 @@ def _run_enough_ranks(
     spec: Spec, out: Path | None, tell: Callable[[str], object], inspect: Inspector | None = None
 ) -> tuple[Trial, Spec]:
     """The first and the last, and then all if those two leave a doubt. Also gives the spec for any further run."""
-    trial = run_once(replace(spec, outer_ranks_only=left_out.is_worth_trying(spec)), out, inspect)
-    run = Run(trial.job.read()) if left_out.is_worth_trying(spec) and not trial.job.interrupted_by else None
+    outer_ranks_only = left_out.is_worth_trying(spec)
+    trial = run_once(replace(spec, outer_ranks_only=outer_ranks_only), out, inspect)
+    run = Run(trial.job.read()) if outer_ranks_only and not trial.job.interrupted_by else None
     if run is None or run.left_out is None:
         return trial, spec
     world = run.left_out.world
